@@ -1,5 +1,5 @@
-# Far apart, every write costs a round trip through the leader's node and two through a follower's, and
-# every consistent read costs one.
+# Far apart, every write and every consistent read costs a round trip through the leader's node, and two
+# through a follower's.
 version: 1
 name: multi-region
 description: Control planes in three regions, one of which is then cut off.

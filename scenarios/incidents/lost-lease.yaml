@@ -1,5 +1,5 @@
 # A controller exited with "leader election lost" whenever etcd lost its leader. A write that is on its way to a dead
-# leader hangs for 7s, so a lease survives only with a longer renew deadline than that.
+# leader hangs for 7s, so the renew deadline must outlast the election and one request that is given up.
 #
 # Report: https://github.com/kubernetes-sigs/controller-runtime/issues/3027
 # Fails: lease.lost == 0

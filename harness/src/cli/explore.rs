@@ -11,7 +11,6 @@ use crate::{
             Question,
             explore::{Budget, Exploration},
         },
-        venue::lacks,
     },
     scenario::{FaultKind, Problem, Time},
 };
@@ -46,13 +45,14 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<Exit> {
     let base = args.inputs.prepare(&args.scenario)?;
-    if let Some(why) = args.faults.iter().find_map(|kind| lacks(args.common.lab.capabilities(), kind)) {
-        return Err(<Problem as serde::de::Error>::custom(why).in_file("--faults", "").into());
+    let capabilities = args.common.lab.choice()?.capabilities();
+    if let Some(why) = args.faults.iter().find_map(|kind| capabilities.lacks(kind)) {
+        return Err(Problem::explained(why).in_file("--faults", "").into());
     }
     let all = FaultKind::NAMES.iter().map(|&kind| kind.to_owned());
     let kinds = if args.faults.is_empty() { all.collect() } else { args.faults };
     let exploration = Exploration { kinds, max_faults: args.max_faults, break_quorum: args.break_quorum };
-    exploration.check(&base)?;
+
     let budget = Budget { time: args.budget.0, schedules: args.schedules.map(usize::from) };
     args.common
         .ask(base, Question::Explore(exploration.clone()), args.shard, |study| exploration.run(study, budget))

@@ -27,6 +27,6 @@ pub struct Args {
 pub fn main(args: Args) -> Result<Exit> {
     let base = args.inputs.prepare(&args.scenario)?;
     let search = Search { range: args.vary, steps: args.steps, repeat: args.repeat };
-    search.check(&base)?;
+
     args.common.ask(base, Question::Find(search.clone()), None, |study| search.run(study))
 }

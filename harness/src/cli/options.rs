@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::output::note;
 use crate::{
     experiment::{Prepared, Venue, venue::Choice},
-    lab::{Capabilities, attached, docker, native, network::ShaperChoice},
+    lab::network::ShaperChoice,
     runner::Failure,
     scenario::{Diagnostic, Overrides, Problem, Setting, Source},
 };
@@ -76,14 +76,7 @@ pub fn one_source(argument: &str) -> Result<Source, Diagnostic> {
 impl Lab {
     /// Asks first, where the run would act on somebody's cluster.
     pub fn venue(&self) -> Result<Venue> {
-        let backend = match (&self.attach, self.backend) {
-            (Some(_), Some(BackendChoice::Native)) => {
-                return Err(refusal("--attach needs Docker, not `--backend native`"));
-            }
-            (Some(name), _) => Choice::Attach(name.clone()),
-            (None, Some(BackendChoice::Docker)) => Choice::Docker,
-            (None, _) => Choice::Native,
-        };
+        let backend = self.choice()?;
         if let Some(name) = self.attach.as_ref().filter(|_| !self.yes) {
             note(&format!(
                 "This injects faults into the existing cluster {name}, and whatever runs there will feel them.\n\
@@ -103,12 +96,14 @@ impl Lab {
         Ok(Venue { mirror: mirror.map(parse).transpose()?, backend, shaper: self.shaper })
     }
 
-    pub fn capabilities(&self) -> Capabilities {
+    pub fn choice(&self) -> Result<Choice> {
         match (&self.attach, self.backend) {
-            // Whether its load balancer is HAProxy is not known yet.
-            (Some(_), _) => attached::CAPABILITIES,
-            (None, Some(BackendChoice::Docker)) => docker::CAPABILITIES,
-            (None, _) => native::CAPABILITIES,
+            (Some(_), Some(BackendChoice::Native)) => {
+                Err(refusal("--attach needs Docker, not `--backend native`"))
+            }
+            (Some(name), _) => Ok(Choice::Attach(name.clone())),
+            (None, Some(BackendChoice::Docker)) => Ok(Choice::Docker),
+            (None, _) => Ok(Choice::Native),
         }
     }
 }

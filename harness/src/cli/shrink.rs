@@ -35,7 +35,7 @@ pub fn main(args: Args) -> Result<Exit> {
     let history = folder::history_of(&args.run)?;
     let summary = Run::read(&history)?.summary();
     let (check, phase) = Shrinking::target(&summary, &args.check, &args.run.display().to_string())?;
-    if summary.setup.backend != args.common.lab.capabilities().name {
+    if summary.setup.backend != args.common.lab.choice()?.capabilities().name {
         let problem = Problem::new(format!(
             "this run's backend was `{}`, and it is shrunk on the same",
             summary.setup.backend

@@ -31,7 +31,7 @@ pub struct Args {
 pub fn main(args: Args) -> Result<Exit> {
     let (base, sweep) =
         (args.inputs.prepare(&args.scenario)?, Sweep { axes: args.vary, repeat: args.repeat });
-    sweep.check(&base)?;
+
     let mut errors = Vec::new();
     let exit = args.common.ask(base, Question::Sweep(sweep.clone()), args.shard, |study| {
         let answer;

@@ -43,14 +43,16 @@ pub fn loopback(family: IpFamily) -> IpAddr {
 pub async fn credentials(engine: &Engine, nodes: &ControlPlanes) -> Result<Borrowed> {
     let read = async |name: &str| nodes.containers[0].read(engine, &format!("{FOLDER}/{name}")).await;
     let user = user_in(&read("admin.conf").await?).context("admin.conf holds no client certificate")?;
-    let mut apiservers = Vec::new();
+    let (mut apiservers, mut admin) = (Vec::new(), None);
     for (node, container) in nodes.nodes() {
         apiservers.push((node, container.read(engine, &format!("{FOLDER}/pki/apiserver.crt")).await?));
+        // From 1.29 only this user is exempt from priority and fairness, and only the node of `kubeadm init` has it.
+        let config = container.read(engine, &format!("{FOLDER}/super-admin.conf")).await;
+        admin = admin.or(config.ok().and_then(|text| user_in(&text)));
     }
     Ok(Borrowed {
         authority: read("pki/ca.crt").await?,
-        // From 1.29 only this one is exempt from priority and fairness.
-        admin: read("super-admin.conf").await.ok().and_then(|text| user_in(&text)).unwrap_or(user.clone()),
+        admin: admin.unwrap_or(user.clone()),
         user,
         apiservers,
         etcd_authority: read("pki/etcd/ca.crt").await?,

@@ -11,14 +11,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::header;
 use http_body_util::{BodyExt, Full};
 use hyper::{
     body::Incoming,
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use serde_json::Value;
+
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::{Mutex, OnceCell},
@@ -28,6 +28,7 @@ use tokio_rustls::{
     rustls::pki_types::{CertificateDer, ServerName},
 };
 
+use super::{Call, Reply};
 use crate::{
     lab::Namespace,
     scenario::{Http, Node},
@@ -56,19 +57,6 @@ pub struct Endpoint {
     pub tls: Option<Tls>,
     pub http: Http,
     pub pings: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub method: Method,
-    pub path: String,
-    pub content_type: &'static str,
-    pub body: Bytes,
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub body: Bytes,
 }
 
 /// A response whose body is still arriving. It holds its place on the connection.
@@ -102,54 +90,6 @@ pub fn describe(error: &anyhow::Error) -> String {
     // rustls follows this one with a link to its manual.
     let cause = if cause.contains("close_notify") { "unexpected EOF".to_owned() } else { cause };
     if error.chain().len() > 1 { format!("{error}: {cause}") } else { cause }
-}
-
-impl Call {
-    pub fn new(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { method, path: path.into(), content_type: "application/json", body: body.into() }
-    }
-
-    pub fn get(path: impl Into<String>) -> Self {
-        Self::new(Method::GET, path, "")
-    }
-
-    pub fn post(path: impl Into<String>, body: &Value) -> Self {
-        Self::new(Method::POST, path, body.to_string())
-    }
-
-    pub fn merge_patch(path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { content_type: "application/merge-patch+json", ..Self::new(Method::PATCH, path, body) }
-    }
-
-    /// A server-side apply, which creates the object or overwrites it.
-    pub fn apply(path: &str, object: &Value) -> Self {
-        let path = format!("{path}?fieldManager=chaos&force=true");
-        Self {
-            content_type: "application/apply-patch+yaml",
-            ..Self::new(Method::PATCH, path, object.to_string())
-        }
-    }
-}
-
-impl Reply {
-    /// The server's own explanation: the message of a `Status`, or else the start of the body.
-    pub fn message(&self) -> String {
-        let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let body = String::from_utf8_lossy(&self.body);
-        let failed_check = body.lines().find(|line| line.starts_with("[-]"));
-        let text = json["message"].as_str().or(failed_check).unwrap_or(body.trim());
-        format!("{} {}", self.status.as_u16(), text.chars().take(300).collect::<String>())
-            .trim_end()
-            .to_owned()
-    }
-
-    pub fn success(self) -> Result<Self> {
-        if self.status.is_success() { Ok(self) } else { Err(anyhow!(self.message())) }
-    }
-
-    pub fn json(self) -> Result<Value> {
-        Ok(serde_json::from_slice(&self.success()?.body)?)
-    }
 }
 
 impl Stream {

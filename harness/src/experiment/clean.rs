@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 
-use super::Observer;
 use crate::{
     cluster,
     judge::words,
@@ -23,14 +22,6 @@ pub async fn dead_runs(engine: &Engine) -> Result<Vec<Result<String>>> {
         outcomes.push(after(engine, owner, &leftovers).await);
     }
     Ok(outcomes)
-}
-
-/// Another run's leftovers that will not go are no reason not to start.
-pub(super) async fn after_others(engine: &Engine, observer: &mut dyn Observer) -> Result<()> {
-    for outcome in dead_runs(engine).await? {
-        observer.say(&outcome.unwrap_or_else(|error| format!("warning: {error:#}")));
-    }
-    Ok(())
 }
 
 pub(super) fn after_own(owner: Owner) -> Result<()> {
@@ -55,12 +46,9 @@ async fn after(engine: &Engine, owner: Owner, leftovers: &Leftovers) -> Result<S
             visit.restore(engine, owner).await?;
             cluster::attached::leave(engine, &visit.cluster, &owner.name()).await
         };
-        put_back
-            .await
-            .with_context(|| {
-let containers = leftovers.containers.iter().map(|id| &id[..id.len().min(12)]).collect::<Vec<_>>().join(" ");
-format!("{} is not yet as it was (`chaos clean` tries again, and `docker rm -f {containers}` gives up)", visit.cluster)
-})?;
+        let ids: Vec<&str> = leftovers.containers.iter().map(|id| &id[..id.len().min(12)]).collect();
+        let remedy = format!("`chaos clean` tries again, and `docker rm -f {}` gives up", ids.join(" "));
+        put_back.await.with_context(|| format!("{} is not yet as it was ({remedy})", visit.cluster))?;
         text += &format!(", and put {} back as it was", visit.cluster);
     }
     engine.remove(owner).await.map(|()| text)

@@ -9,9 +9,10 @@ use crate::{
     cluster::{Parts, balancer::Shipped},
     judge::words,
     lab::{
-        attached::HAPROXY_FILE,
-        docker::{Containers, Engine, HOLDER, Image, Permit, is_missing},
+        attached::{HAPROXY_FILE, Survey},
+        docker::{Containers, Engine, HOLDER, Image, Owner, Permit, is_missing},
     },
+    runner::Place,
     scenario::{ImageName, Mirror, Plan, Program},
     tools::{self, Found, Version},
 };
@@ -31,7 +32,44 @@ pub fn wait_for<T>(signals: &Signals, work: impl Future<Output = Result<T>>) -> 
     })
 }
 
-pub async fn permit(containers: &Containers, observer: &mut dyn Observer) -> Result<Permit> {
+/// The engine, rid of what dead runs left. Leftovers that will not go are no reason not to start.
+pub async fn tidy_engine(observer: &mut dyn Observer) -> Result<Engine> {
+    let engine = Engine::connect().await?;
+    Engine::require_rights()?;
+    for outcome in clean::dead_runs(&engine).await? {
+        observer.say(&outcome.unwrap_or_else(|error| format!("warning: {error:#}")));
+    }
+    Ok(engine)
+}
+
+pub fn for_attaching(survey: Survey, signals: &Signals, observer: &mut dyn Observer) -> Result<Place> {
+    wait_for(signals, async {
+        let containers = Containers { engine: Engine::connect().await?, owner: Owner::new()? };
+        Ok(Place::Attached(permit(&containers, observer).await?, Box::new(survey)))
+    })
+}
+
+pub fn for_docker(
+    plan: &Plan,
+    mirror: Option<&Mirror>,
+    signals: &Signals,
+    observer: &mut dyn Observer,
+) -> Result<(Parts, Place)> {
+    let (owner, mut has_engine) = (Owner::new()?, false);
+    let provided = wait_for(signals, async {
+        let containers = Containers { engine: tidy_engine(observer).await?, owner };
+        has_engine = true;
+        let place = Place::Docker(permit(&containers, observer).await?);
+        Ok((parts(&containers, plan, mirror, observer).await?, place))
+    });
+    // Asking an image anything takes a container.
+    if has_engine {
+        clean::after_own(owner)?;
+    }
+    provided
+}
+
+async fn permit(containers: &Containers, observer: &mut dyn Observer) -> Result<Permit> {
     let program = tools::which(HOLDER).with_context(|| format!("`{HOLDER}` is not on PATH"))?;
     Ok(Permit {
         owner: containers.owner,
@@ -39,7 +77,7 @@ pub async fn permit(containers: &Containers, observer: &mut dyn Observer) -> Res
     })
 }
 
-pub async fn parts(
+async fn parts(
     containers: &Containers,
     plan: &Plan,
     mirror: Option<&Mirror>,

@@ -5,6 +5,7 @@ pub mod clean;
 mod containers;
 pub mod folder;
 mod launch;
+mod observer;
 mod prepared;
 mod shard;
 mod signals;
@@ -12,7 +13,8 @@ pub mod study;
 pub mod venue;
 
 pub use self::{
-    launch::{Launch, Observer, SCENARIO_FILE, judge},
+    launch::{Launch, SCENARIO_FILE, judge},
+    observer::Observer,
     prepared::Prepared,
     shard::Shard,
     signals::{Interrupted, Signals},

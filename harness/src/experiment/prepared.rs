@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::balancer::Recipe,
-    lab::native::wiring,
+    lab::{Capabilities, native::wiring},
     scenario::{Diagnostic, FaultKind, Overrides, Plan, Setting, Source},
 };
 
@@ -28,6 +28,11 @@ impl Prepared {
             recipe.render(scenario, &wiring::addresses(&scenario.cluster))?;
         }
         Ok(Self { plan, source: source.clone(), overrides: overrides.clone() })
+    }
+
+    /// Refuses what a backend cannot do.
+    pub(super) fn fits(&self, capabilities: Capabilities) -> Result<(), Diagnostic> {
+        capabilities.check(&self.plan.scenario).map_err(|refusal| self.source.blame(refusal))
     }
 
     /// For `chaos up`.

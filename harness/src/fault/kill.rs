@@ -19,8 +19,6 @@ const EXIT_LIMIT: Duration = Duration::from_secs(90);
 const START_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn play(keys: &Kill, stage: &Stage) -> Result<()> {
-    // A scenario with one is refused beforehand, but `chaos inject` may ask.
-    ensure!(stage.cluster.site.attached.is_none(), "nothing is killed in an attached cluster");
     let nodes = stage.resolve(&keys.node).await?;
     let members = stage.cluster.members_on(&nodes, keys.process);
     let signal: Signal = format!("SIG{:?}", keys.signal).to_uppercase().parse()?;

@@ -11,11 +11,6 @@ use crate::{
 };
 
 pub async fn play(keys: &Reload, stage: &Stage) -> Result<()> {
-    let attached = stage.cluster.site.attached.as_ref();
-    anyhow::ensure!(
-        attached.is_none_or(|attached| attached.survey.haproxy.is_some()),
-        "the load balancer is not HAProxy"
-    );
     let backends = match &keys.backends {
         Some(selectors) => Some(stage.resolve(selectors).await?),
         None => None,

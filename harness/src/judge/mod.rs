@@ -3,6 +3,7 @@
 //! `Run` is a streaming fold over the events. It keeps 16 bytes for each request, so percentiles are exact.
 
 mod balancer;
+mod caveats;
 pub mod compare;
 mod findings;
 mod metrics;

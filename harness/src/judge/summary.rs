@@ -290,33 +290,4 @@ impl Run {
             outside_cpu_s: total(|second| second.outside),
         }
     }
-
-    fn all_caveats(&self, accuracy: &Accuracy) -> Vec<String> {
-        let mut caveats: Vec<String> = self.caveats.iter().cloned().collect();
-        if self.start.versions.get("etcd").is_some_and(|version| version.starts_with("3.4."))
-            && !self.trials.is_empty()
-        {
-            caveats.push("With etcd 3.4, pre-vote is off by default and consistent lists may bypass the watch cache; later versions differ.".to_owned());
-        }
-        for phase in self.phases().filter(|&phase| self.is_starved(phase)) {
-            caveats.push(format!(
-                "Other processes took much of the CPU during `{}`, so its latencies are partly the host's.",
-                self.phase_name(phase)
-            ));
-        }
-        let is_full = |inside: f64| inside > 0.9 * f64::from(self.start.cores);
-        let full = self
-            .seconds_in(self.trials.first().map_or(self.last, |trial| trial.start)..self.last)
-            .filter(|second| is_full(second.inside));
-        if let seconds @ 3.. = full.count() {
-            caveats.push(format!("The run itself used every core for {seconds} s, so latencies then were partly queueing for a CPU. Lower the load's `rate`, or use more cores."));
-        }
-        if let Some(late) = accuracy.send_lateness_p99_s.filter(|late| *late > Micros(20_000)) {
-            caveats.push(format!(
-                "One request in a hundred was sent {} late or more, which its latency includes.",
-                words::seconds(late.seconds())
-            ));
-        }
-        caveats
-    }
 }

@@ -2,6 +2,7 @@
 
 pub mod abilities;
 pub mod attached;
+mod capabilities;
 mod disk;
 pub mod docker;
 mod namespace;
@@ -29,6 +30,7 @@ use async_trait::async_trait;
 use nix::unistd::Pid;
 
 pub use self::{
+    capabilities::Capabilities,
     disk::Disk,
     namespace::Namespace,
     output::Output,
@@ -46,6 +48,8 @@ pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
 /// Where the nodes of a run live.
 #[async_trait(?Send)]
 pub trait Backend {
+    fn capabilities(&self) -> Capabilities;
+
     fn hosts(&self) -> &BTreeMap<Node, Host>;
 
     fn host(&self, node: Node) -> &Host {
@@ -59,18 +63,6 @@ pub trait Backend {
 
     /// The processes that are, with their descendants, the run.
     fn roots(&self) -> Vec<Pid>;
-}
-
-/// What a backend can do.
-#[derive(Clone, Copy, Debug)]
-pub struct Capabilities {
-    pub name: &'static str,
-    pub images: bool,
-    pub slow_disks: bool,
-    /// Whether it builds the cluster, and so decides how and when each program runs.
-    pub own_cluster: bool,
-    /// Whether the load balancer is HAProxy.
-    pub haproxy: bool,
 }
 
 /// A node as the network sees it.

@@ -2,20 +2,19 @@
 
 use std::{
     cell::{Cell, RefCell},
-    fs::File,
-    io::{BufRead, BufReader, Read},
     rc::Rc,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
-use serde::Deserialize;
+
 use tokio::task::spawn_local;
 
+use super::samples::Samples;
 use crate::{
     cluster::{Cluster, eventually},
-    history::{Event, Micros, Outcome, Recorder, Request},
+    history::{Event, Recorder},
     lab::{Process, ProcessSpec},
     scenario::{Exec, Node},
 };
@@ -23,7 +22,6 @@ use crate::{
 const READY_LIMIT: Duration = Duration::from_secs(120);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 const READ_EVERY: Duration = Duration::from_millis(200);
-const MAX_LINE: u64 = 64 << 10;
 
 pub struct Running(Rc<Command>);
 
@@ -32,28 +30,15 @@ struct Command {
     ready: Option<String>,
     process: Process,
     recorder: Recorder,
-    /// `$CHAOS_SAMPLES`, the line being read from it, and that line's number.
-    samples: RefCell<(BufReader<File>, Vec<u8>, usize)>,
+    samples: RefCell<Samples>,
     stopping: Cell<bool>,
-    has_complained: Cell<bool>,
-}
-
-/// A line of `$CHAOS_SAMPLES`.
-#[derive(Deserialize)]
-struct Sample {
-    op: String,
-    /// Unix seconds.
-    start: f64,
-    seconds: f64,
-    ok: Option<bool>,
-    error: Option<String>,
 }
 
 impl Running {
     pub async fn start(cluster: &Cluster, name: &str, keys: &Exec) -> Result<Self> {
         let site = &cluster.site;
         let path = site.lab.scratch().join(format!("{name}.samples"));
-        let samples = File::create(&path).and_then(|_| File::open(&path))?;
+        let samples = RefCell::new(Samples::create(&path, name, site.recorder.clone())?);
         let mut spec = cluster.user_command(&keys.command, name, keys.service_account.as_deref()).await?;
         spec.env.push(("CHAOS_SAMPLES".to_owned(), path.into()));
         spec.env.extend(keys.env.iter().map(|(name, value)| (name.clone(), value.into())));
@@ -65,9 +50,8 @@ impl Running {
             ready: keys.ready.clone(),
             process: site.lab.spawn(Node::Client, &spec).await?,
             recorder: site.recorder.clone(),
-            samples: RefCell::new((BufReader::new(samples), Vec::new(), 0)),
+            samples,
             stopping: Cell::new(false),
-            has_complained: Cell::new(false),
         });
         let (watched, followed) = (command.clone(), command.clone());
         spawn_local(async move {
@@ -82,7 +66,7 @@ impl Running {
         });
         spawn_local(async move {
             while !followed.stopping.get() {
-                followed.read_samples();
+                followed.samples.borrow_mut().read();
                 tokio::time::sleep(READ_EVERY).await;
             }
         });
@@ -112,52 +96,6 @@ impl Running {
         command.process.signal_group(Signal::SIGTERM);
         let _ = tokio::time::timeout(STOP_LIMIT, command.process.wait()).await;
         command.process.signal_group(Signal::SIGKILL);
-        command.read_samples();
-    }
-}
-
-impl Command {
-    fn read_samples(&self) {
-        let (file, line, number) = &mut *self.samples.borrow_mut();
-        // Wall-clock times are placed by how long ago they are now, so a step of that clock earlier in the run does no harm.
-        let (now, wall) = (
-            self.recorder.now().seconds(),
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        );
-        while file.by_ref().take(MAX_LINE).read_until(b'\n', line).is_ok_and(|length| length > 0) {
-            if !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE {
-                return;
-            }
-            *number += 1;
-            if !line.trim_ascii().is_empty() {
-                match self.parse(line, now, wall) {
-                    Ok(sample) => self.recorder.record(Event::Sample(sample)),
-                    Err(_) if self.has_complained.replace(true) => {}
-                    Err(error) => self.recorder.caveat(format!(
-                        "Line {number} of the samples of `{}` was left out, as were any like it: {error}.",
-                        self.name
-                    )),
-                }
-            }
-            line.clear();
-        }
-    }
-
-    fn parse(&self, line: &[u8], now: f64, wall: f64) -> Result<Request> {
-        let Sample { op, start, seconds, ok, error } = serde_json::from_slice(line)?;
-        let due = now - (wall - start);
-        if seconds < 0.0 || due < 0.0 || due + seconds > now + 2.0 {
-            bail!("`start` must be Unix seconds within this run, and `seconds` the time that it took");
-        }
-        let (due, failed) = (Micros::from_seconds(due), ok == Some(false));
-        Ok(Request {
-            t: due + Micros::from_seconds(seconds),
-            due,
-            load: self.name.clone(),
-            verb: op,
-            outcome: if failed { Outcome::Error } else { Outcome::Ok },
-            error: failed.then(|| error.unwrap_or("the program reported a failure".to_owned())),
-            ..Request::default()
-        })
+        command.samples.borrow_mut().read();
     }
 }

@@ -3,7 +3,7 @@
 //! A server that stalls therefore shows in every request that was due meanwhile, and so does a late client.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::Cell,
     collections::BTreeMap,
     io,
     rc::Rc,
@@ -22,7 +22,7 @@ use crate::{
 pub struct OpenLoop {
     recorder: Recorder,
     /// How many requests in flight were due at each instant.
-    in_flight: RefCell<BTreeMap<Micros, u32>>,
+    in_flight: watch::Sender<BTreeMap<Micros, u32>>,
     give_up: watch::Sender<bool>,
 }
 
@@ -37,7 +37,7 @@ pub struct Shot {
 
 impl OpenLoop {
     pub fn new(recorder: Recorder) -> Self {
-        Self { recorder, in_flight: RefCell::default(), give_up: watch::Sender::new(false) }
+        Self { recorder, in_flight: watch::Sender::default(), give_up: watch::Sender::new(false) }
     }
 
     /// Calls `send` at evenly spaced instants from now, until the future is dropped.
@@ -68,7 +68,7 @@ impl OpenLoop {
     ) {
         let Shot { client, call, timeout, mut record } = shot;
         record.due = self.recorder.at(due);
-        *self.in_flight.borrow_mut().entry(record.due).or_default() += 1;
+        self.in_flight.send_modify(|in_flight| *in_flight.entry(record.due).or_default() += 1);
         let this = self.clone();
         spawn_local(async move {
             record.late = this.recorder.now() - record.due;
@@ -91,19 +91,20 @@ impl OpenLoop {
                     }
                 }
             }
-            let mut in_flight = this.in_flight.borrow_mut();
-            if *in_flight.entry(record.due).and_modify(|count| *count -= 1).or_default() == 0 {
-                in_flight.remove(&record.due);
-            }
+            this.in_flight.send_modify(|in_flight| {
+                if *in_flight.entry(record.due).and_modify(|count| *count -= 1).or_default() == 0 {
+                    in_flight.remove(&record.due);
+                }
+            });
             this.recorder.record(Event::Request(record));
         });
     }
 
     /// Waits until the requests due by then have ended.
     pub async fn ended(&self, due: Micros) {
-        while self.in_flight.borrow().keys().next().is_some_and(|oldest| *oldest <= due) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+        let mut in_flight = self.in_flight.subscribe();
+        let _ =
+            in_flight.wait_for(|in_flight| in_flight.keys().next().is_none_or(|oldest| *oldest > due)).await;
     }
 
     /// Waits for all requests in flight; with `patience`, gives up on those that outlast it.

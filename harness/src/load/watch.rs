@@ -1,5 +1,5 @@
-//! The `watch` client. As client-go's reflector, it lists, watches from there, resumes from the last version
-//! that it saw, and lists again when that version has expired.
+//! The `watch` client. It lists, watches from there, resumes from the last version that it saw, and lists again
+//! when that version has expired.
 
 use std::{
     cell::{Cell, RefCell},

@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 
 pub fn start(cluster: &Rc<Cluster>) {
     spawn_local(leader::watch(cluster.clone()));
-    if cluster.site.attached.as_ref().is_none_or(|attached| attached.survey.haproxy.is_some()) {
+    if cluster.site.lab.capabilities().haproxy {
         spawn_local(balancer::watch(cluster.clone()));
     }
     spawn_local(host::watch(cluster.site.clone()));

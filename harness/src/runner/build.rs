@@ -25,8 +25,6 @@ pub async fn build(job: &Job, recorder: Recorder) -> Result<(Rc<Cluster>, Rc<Net
     let single_packets = may_have(
         |kind| matches!(kind, FaultKind::Netem(keys) if keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some() || keys.rate.is_some()),
     );
-    let slow_disks = matches!(job.place, Place::Native)
-        && (scenario.environment.fsync.is_some() || may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
 
     let (lab, attached): (Rc<dyn Backend>, _) = match &job.place {
         Place::Native => {
@@ -48,6 +46,8 @@ pub async fn build(job: &Job, recorder: Recorder) -> Result<(Rc<Cluster>, Rc<Net
             (attached.clone(), Some(attached))
         }
     };
+    let slow_disks = lab.capabilities().slow_disks
+        && (scenario.environment.fsync.is_some() || may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
     let network = Network::new(lab.hosts().clone(), job.shaper, job.plan.seed()).await?;
     let pki = match &attached {
         Some(attached) => Pki::borrow(

@@ -1,7 +1,6 @@
 //! `chaos up`: runs the user's shell or command, and takes `chaos inject`, `heal` and `status` from inside it.
 
 use std::{
-    fmt::Write as _,
     io::{BufRead, BufReader, Write},
     path::PathBuf,
     rc::Rc,
@@ -16,11 +15,11 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use super::{Failure, session::Session};
+use super::{Failure, session::Session, status};
 use crate::{
     fault::{Injection, Ticket},
     history::{Event, Proof},
-    scenario::{Fault, Folder, Node, Plan, Problem, Source, derive_seed},
+    scenario::{Diagnostic, Fault, Folder, Node, Plan, Problem, Source, derive_seed},
 };
 
 const SOCKET: &str = "CHAOS_CONTROL";
@@ -103,20 +102,25 @@ impl Console<'_> {
             anyhow::Ok(socket.write_all(line.as_bytes()).await?)
         };
         match serde_json::from_str(&line)? {
-            Order::Status => reply(self.status().await).await,
-            Order::Heal { id } => reply(self.heal(id).await).await,
-            Order::Inject { fault, dir } => {
-                let mut plan = self.session.cluster.site.plan.clone();
-                match plan.read_fault(&Source {
-                    label: "the fault".to_owned(),
-                    text: fault,
-                    folder: Folder::Disk(dir),
-                }) {
-                    Ok(fault) => self.inject(&fault, Rc::new(plan), reply).await,
-                    Err(diagnostic) => reply(Err(diagnostic.into())).await,
-                }
+            Order::Status => {
+                reply(status::describe(self.session).await.map(|text| Answer { text, confirmed: true })).await
             }
+            Order::Heal { id } => reply(self.heal(id).await).await,
+            Order::Inject { fault, dir } => match self.read(fault, dir) {
+                Ok((fault, plan)) => self.inject(&fault, Rc::new(plan), reply).await,
+                Err(diagnostic) => reply(Err(diagnostic.into())).await,
+            },
         }
+    }
+
+    /// The fault, and the plan with the files that it names.
+    fn read(&self, text: String, dir: PathBuf) -> Result<(Fault, Plan), Diagnostic> {
+        let site = &self.session.cluster.site;
+        let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir) };
+        let mut plan = site.plan.clone();
+        let fault = plan.read_fault(&source)?;
+        site.lab.capabilities().check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
+        Ok((fault, plan))
     }
 
     /// Answers once the first injection is confirmed, and then sees to `for` and `every`.
@@ -182,55 +186,9 @@ impl Console<'_> {
             ));
         }
         Ok(if healed.is_empty() {
-            Answer { text: "no fault is active\n".to_owned(), confirmed: true }
+            Answer { text: status::NO_FAULT.to_owned(), confirmed: true }
         } else {
             answer(&healed)
-        })
-    }
-
-    async fn status(&self) -> Result<Answer> {
-        let cluster = &self.session.cluster;
-        let (statuses, mut text) = (cluster.statuses().await, String::new());
-        let servers =
-            if cluster.balancer.member.is_frozen() { None } else { cluster.balancer.stats().await.ok() }
-                .unwrap_or_default()
-                .servers;
-        writeln!(
-            text,
-            "{:<5} {:<16} {:<18} {:<10} load balancer's view",
-            "node", "address", "etcd", "apiserver"
-        )?;
-        for (node, apiserver) in &cluster.apiservers {
-            let address = cluster.site.lab.host(*node).address;
-            let etcd = statuses.get(node).map(|status| {
-                format!("{}, term {}", if status.leads() { "leader" } else { "follower" }, status.term)
-            });
-            let etcd =
-                etcd.unwrap_or(cluster.etcds[node].member.condition().unwrap_or("no answer").to_owned());
-            let ready = apiserver.member.condition().is_none()
-                && apiserver.check("/readyz", Duration::from_secs(1)).await.is_ok();
-            let api = apiserver.member.condition().unwrap_or(if ready { "ready" } else { "not ready" });
-            let server = servers.iter().find(|server| {
-                cluster.balancer.is_api(server) && server.address.is_some_and(|found| found.ip() == address)
-            });
-            let view = server.map_or("none".to_owned(), |server| {
-                if server.up { "up".to_owned() } else { format!("down: {}", server.reason) }
-            });
-            writeln!(text, "{:<5} {address:<16} {etcd:<18} {api:<10} {view}", node.to_string())?;
-        }
-        let workers = cluster.balancer.workers().map_or(0, |workers| workers.len());
-        writeln!(
-            text,
-            "load balancer: {}, workers: {workers}",
-            cluster.balancer.member.condition().unwrap_or("running")
-        )?;
-        let active = self.session.faults.active();
-        for ticket in &active {
-            writeln!(text, "fault {}: {}", ticket.id, ticket.progress.borrow().text)?;
-        }
-        Ok(Answer {
-            text: text + if active.is_empty() { "no fault is active\n" } else { "" },
-            confirmed: true,
         })
     }
 }

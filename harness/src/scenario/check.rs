@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Metric, Node, Percent, Size, Time, Unit, de::written_as_text, unknown};
+use super::{Metric, Node, Percent, Size, Time, Unit, forms::written_as_text, unknown};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {

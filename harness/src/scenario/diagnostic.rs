@@ -31,6 +31,15 @@ impl Problem {
         Self { message: message.into(), ..Self::default() }
     }
 
+    /// A second line of the text is a hint.
+    pub fn explained(text: impl fmt::Display) -> Self {
+        let text = text.to_string();
+        match text.rsplit_once('\n') {
+            Some((message, hint)) => Self::new(message).hint(hint),
+            None => Self::new(text),
+        }
+    }
+
     /// An unknown name, with the nearest valid one or else all of them.
     pub fn unknown<S: AsRef<str>>(what: &str, name: &str, valid: &[S]) -> Self {
         Self::new(format!("unknown {what} `{name}`")).hint(suggest(name, valid))

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::de::written_as_text;
+use super::forms::written_as_text;
 
 pub const HUB: &str = "docker.io";
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, num::NonZeroU16, path::PathBuf, str::FromS
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Rate, Size, Time, de::written_as_text, is_default, unknown};
+use super::{Node, Rate, Size, Time, forms::written_as_text, is_default, unknown};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -8,12 +8,14 @@ mod de;
 mod diagnostic;
 mod environment;
 mod fault;
+mod forms;
 mod image;
 mod load;
 mod manifest;
 mod metric;
 mod node;
 mod plan;
+pub mod rule;
 mod source;
 mod template;
 pub mod text;
@@ -32,10 +34,10 @@ use serde_json::{Value, json};
 pub use self::{
     check::*,
     cluster::*,
-    de::OneOrMany,
     diagnostic::*,
     environment::*,
     fault::*,
+    forms::OneOrMany,
     image::*,
     load::*,
     metric::*,

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{OneOrMany, de::written_as_text, unknown};
+use super::{OneOrMany, forms::written_as_text, unknown};
 
 pub const MAX_CONTROL_PLANES: u8 = 7;
 

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{validate::Refusal, yaml::Yaml, *};
+use super::{rule::Refusal, yaml::Yaml, *};
 
 const MAX_MANIFESTS: Size = Size(16 << 20);
 
@@ -207,7 +207,7 @@ impl Reader<'_> {
     }
 
     fn refuse_at(&self, key: &str, message: String) -> Diagnostic {
-        self.refuse(Refusal { path: key.to_owned(), problem: serde::de::Error::custom(message) })
+        self.refuse(Refusal { path: key.to_owned(), problem: Problem::explained(message) })
     }
 
     fn files(&self, key: &str, path: &Path, limit: Size) -> Result<Vec<(String, String)>, Diagnostic> {

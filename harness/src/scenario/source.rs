@@ -7,7 +7,7 @@ use std::{
 
 use include_dir::{Dir, include_dir};
 
-use super::{Diagnostic, Problem, Size, text};
+use super::{Diagnostic, Problem, Size, rule::Refusal, text};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 /// Beside scenarios, the folder that holds the files they use; never searched for scenarios.
@@ -79,8 +79,8 @@ impl Source {
     }
 
     /// Ties a problem to a key, such as `phases/0/for`, or to the nearest above it that the file has.
-    pub fn blame(&self, key: &str, mut problem: Problem) -> Diagnostic {
-        problem.span = super::yaml::document(&self.text).ok().map(|root| root.locate(key));
+    pub fn blame(&self, Refusal { path, mut problem }: Refusal) -> Diagnostic {
+        problem.span = super::yaml::document(&self.text).ok().map(|root| root.locate(&path));
         problem.in_file(&self.label, &self.text)
     }
 

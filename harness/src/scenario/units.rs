@@ -4,7 +4,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use super::de::written_as_text;
+use super::forms::written_as_text;
 
 /// A length of time, such as `50ms` or `1m30s`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,36 +1,14 @@
-//! The rules that span several keys. Each refusal names the path of the key to blame.
+//! The rules that span several keys.
 
 use std::collections::HashSet;
 
-use super::*;
+use super::{rule::*, *};
 
 const MAX_TRIALS: u32 = 10_000;
 const MAX_INJECTIONS: u128 = 10_000;
 const MAX_OBJECTS: u32 = 100_000;
 const MAX_CONNECTIONS: u16 = 5000;
 const MAX_OBJECT_SIZE: Size = Size(1 << 20);
-const MAX_DELAY: Time = Time::secs(10);
-
-#[derive(Debug)]
-pub struct Refusal {
-    /// Such as `phases/0/for`.
-    pub path: String,
-    pub problem: Problem,
-}
-
-type Checked = Result<(), Refusal>;
-
-fn require(holds: bool, path: impl Into<String>, message: impl std::fmt::Display) -> Checked {
-    if holds {
-        Ok(())
-    } else {
-        Err(Refusal { path: path.into(), problem: serde::de::Error::custom(message) })
-    }
-}
-
-fn under(prefix: impl std::fmt::Display, checked: Checked) -> Checked {
-    checked.map_err(|refusal| Refusal { path: format!("{prefix}/{}", refusal.path), ..refusal })
-}
 
 pub fn scenario(scenario: &Scenario) -> Checked {
     require(scenario.version == 1, "version", "this release of chaos reads scenarios of `version: 1`")?;
@@ -106,10 +84,6 @@ fn cluster(cluster: &Cluster) -> Checked {
 
 fn status(path: &str, status: u16) -> Checked {
     require((200..600).contains(&status), path, "an HTTP status is from 200 to 599")
-}
-
-fn within_delay(path: &str, delay: Option<Time>) -> Checked {
-    require(delay.is_none_or(|delay| delay <= MAX_DELAY), path, format!("a delay is at most {MAX_DELAY}"))
 }
 
 fn load(load: &Load, cluster: &Cluster) -> Checked {
@@ -198,95 +172,7 @@ pub fn fault(fault: &Fault, cluster: &Cluster) -> Checked {
         format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");
     require(fault.kind.lasts() || fault.length.is_none(), "for", once)?;
     require(fault.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
-    let control_planes =
-        |key: &str, nodes: &[Selector]| nodes.iter().try_for_each(|&node| control_plane(key, node, cluster));
-    let checked = match &fault.kind {
-        FaultKind::Netem(keys) => netem(keys, cluster),
-        FaultKind::Partition(keys) => netem(&keys.as_netem(), cluster),
-        FaultKind::MoveLeader(MoveLeader { to }) => {
-            require(cluster.control_planes > 1, "", "with one control plane the leader has nowhere to go")?;
-            let several = matches!(to, Selector::ControlPlanes | Selector::Followers);
-            require(!several, "to", "name one node, such as `follower` or `cp2`").and(control_planes("to", &[*to]))
-        }
-        FaultKind::Reload(keys) => {
-            require(keys.preset.is_none() || keys.template.is_none(), "preset", "give `preset` or `template`, not both")
-                .and(control_planes("backends", keys.backends.as_deref().unwrap_or_default()))
-        }
-        FaultKind::Kill(Kill { node, process, .. }) | FaultKind::Freeze(Freeze { node, process }) => {
-            node.iter().try_for_each(|&selector| {
-                let sample = if let Selector::Node(node) = selector { node } else { Node::ControlPlane(1) };
-                let message = format!(
-                    "`{selector}` has no such process\ncontrol planes run `etcd` and `apiserver`, and `lb` runs `master` and `worker`"
-                );
-                exists("node", selector, cluster).and(require(!process.programs(sample).is_empty(), "process", message))
-            })
-        }
-        FaultKind::SlowDisk(keys) => control_planes("node", &keys.node).and(within_delay("fsync", Some(keys.fsync.p99))),
-        FaultKind::Defragment(keys) => control_planes("node", &keys.node),
-    };
-    under(name, checked)
-}
-
-fn netem(keys: &Netem, cluster: &Cluster) -> Checked {
-    let sides: Vec<(&str, &Nodes)> = match (&keys.between, &keys.from, &keys.to) {
-        (Some(sides), None, None) => sides.iter().map(|side| ("between", side)).collect(),
-        (None, Some(from), Some(to)) => vec![("from", from), ("to", to)],
-        _ => return require(false, "", "say where with `between`, or with both `from` and `to`"),
-    };
-    let mut named = Vec::new();
-    for &(key, side) in &sides {
-        side.iter().try_for_each(|&selector| exists(key, selector, cluster))?;
-        named.extend(side.iter().copied());
-    }
-    named.sort();
-    named.dedup();
-    let several = match named.as_slice() {
-        [Selector::ControlPlanes] => cluster.control_planes > 1,
-        [Selector::Followers] => cluster.control_planes > 2,
-        named => named.len() > 1,
-    };
-    require(
-        several,
-        sides[0].0,
-        "this names one node, and a link needs two\nfor example `between: [leader, followers]`",
-    )?;
-    require(keys.rtt.is_none() || keys.delay.is_none(), "delay", "give `rtt` or `delay`, not both")?;
-    require(
-        keys.rtt.is_none() || keys.between.is_some(),
-        "rtt",
-        "`from` and `to` name one way\nuse `delay`, or `between`",
-    )?;
-    let delay = keys.rtt.or(keys.delay);
-    within_delay("rtt", keys.rtt).and(within_delay("delay", keys.delay))?;
-    require(keys.jitter.is_none_or(|jitter| jitter <= Time::secs(1)), "jitter", "`jitter` is at most 1s")?;
-    require(
-        keys.distribution.is_none() || keys.jitter.is_some(),
-        "distribution",
-        "`distribution` needs `jitter`",
-    )?;
-    let message = "`reorder` lets packets skip the delay, so it needs `delay` or `rtt`";
-    require(keys.reorder.is_none() || delay.is_some(), "reorder", message)?;
-    let acts = delay.or(keys.jitter).is_some() || keys.loss.or(keys.duplicate).or(keys.corrupt).is_some();
-    require(
-        acts || keys.rate.is_some(),
-        "",
-        "this does nothing\ngive `rtt`, `delay`, `jitter`, `loss`, `duplicate`, `corrupt` or `rate`",
-    )
-}
-
-fn exists(path: &str, selector: Selector, cluster: &Cluster) -> Checked {
-    let count = cluster.control_planes;
-    let exists = match selector {
-        Selector::Node(Node::ControlPlane(number)) => number <= count,
-        Selector::Follower | Selector::Followers => count > 1,
-        _ => true,
-    };
-    require(exists, path, format!("there is no `{selector}` where `control_planes` is {count}"))
-}
-
-fn control_plane(path: &str, selector: Selector, cluster: &Cluster) -> Checked {
-    require(selector.is_control_plane(), path, format!("`{selector}` is not a control plane"))?;
-    exists(path, selector, cluster)
+    under(name, fault.kind.check(cluster))
 }
 
 fn check(check: &Check, scenario: &Scenario) -> Checked {

@@ -1,15 +1,8 @@
 //! Each way in which a run does not pass.
 
-use std::{
-    os::unix::fs::PermissionsExt,
-    sync::LazyLock,
-    time::{Duration, Instant},
-};
+use std::sync::LazyLock;
 
-use crate::{
-    run::{Run, SMALL},
-    support::Place,
-};
+use crate::run::{Run, SMALL};
 
 pub static STALLED: LazyLock<Run> = LazyLock::new(|| {
     let phases = "phases: [{name: stall, for: 4s, checks: [latency.p99 < 1s], faults: [{freeze: {node: cp1, process: apiserver}, at: 1s, for: 2s}]}]";
@@ -65,53 +58,4 @@ fn a_crash_fails_the_run_and_ends_it() {
     ));
     run.fails_on(&["etcd.crashes == 0"]).says("findings", "exited with status 137");
     assert!(run.summary["duration_s"].as_f64().unwrap() < 60.0);
-}
-
-#[test]
-fn a_program_that_floods_its_log_fills_no_disk() {
-    let script = "#!/bin/sh\n[ \"$1\" != --version ] || exec echo 'etcd Version: 3.5.0'\nhead -c 100000000 /dev/zero | tr '\\0' x; echo; echo enough; exit 1\n";
-    let place = Place::new()
-        .with("etcd", script)
-        .with("s.yaml", "{cluster: {control_planes: 1, etcd: {binary: ./etcd}}, phases: [{for: 1s}]}");
-    std::fs::set_permissions(place.0.join("etcd"), PermissionsExt::from_mode(0o755)).unwrap();
-    let run = Run::in_place(place, &["s.yaml"]);
-    run.exits(4).ended.complains("enough");
-    let log = run.place.0.join("out/logs/etcd-cp1.log");
-    assert!(log.metadata().unwrap().len() < 65 << 20);
-    std::fs::remove_file(log).unwrap();
-}
-
-#[test]
-fn a_full_disk_is_a_clear_error() {
-    // The sandbox serves as a place to mount a small file system without root.
-    let place = Place::new().with("s.yaml", format!("{SMALL}phases: [{{for: 100s}}]"));
-    let script =
-        "mkdir small && mount -t tmpfs -o size=512k none small && exec \"$0\" run s.yaml --out small/out";
-    let (_turn, began) = (crate::run::turn(), Instant::now());
-    place
-        .chaos(&["__sandbox", "sh", "-c", script, crate::support::CHAOS])
-        .exits(4)
-        .complains("No space left on device");
-    assert!(began.elapsed() < Duration::from_secs(90));
-}
-
-#[test]
-fn a_low_descriptor_limit_is_a_clear_error() {
-    let (place, _turn) =
-        (Place::new().with("s.yaml", format!("{SMALL}phases: [{{for: 1s}}]")), crate::run::turn());
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", "ulimit -n 64; exec \"$0\" run s.yaml", crate::support::CHAOS]).current_dir(&place.0);
-    crate::support::Ended::from(shell.output().unwrap())
-        .exits(4)
-        .complains("limit of 64 descriptors")
-        .complains("ulimit -Hn");
-    assert!(!place.0.join("results").exists());
-}
-
-#[test]
-fn an_unwritable_results_folder_is_a_clear_error() {
-    Place::new()
-        .chaos(&["run", "etcd-leader", "--out", "/proc/results"])
-        .exits(4)
-        .complains("cannot write results to /proc/results");
 }

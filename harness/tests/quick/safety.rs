@@ -116,6 +116,26 @@ fn stale_reads() {
 }
 
 #[test]
+fn a_stale_read_is_tied_to_etcds_known_bug_only_on_versions_that_have_it() {
+    for (version, read, is_named) in [
+        ("3.5.27", 1, true),
+        ("3.6.8", 1, true),
+        ("3.5.28", 1, false),
+        ("3.7.0", 1, false),
+        ("3.4.23", 3, false),
+    ] {
+        let mut story =
+            play(&[write("a", 3), with(write("a", read), "verb", "get")], json!({"a": 9, "b": 9}));
+        story.0[0]["versions"]["etcd"] = version.into();
+        assert_eq!(
+            story.judge().0.caveats.iter().any(|text| text.contains("stale reads")),
+            is_named,
+            "{version}"
+        );
+    }
+}
+
+#[test]
 fn missed_watch_events() {
     let listed = |version: u64| json!({"what": {"listed": {"version": version}}});
     let saw = |version: u64| json!({"what": {"saw": {"version": version, "lag": null}}});

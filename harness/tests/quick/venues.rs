@@ -13,6 +13,7 @@ use crate::support::{Ended, Place};
 fn with_engine(host: &str, args: &[&str]) -> Ended {
     let place = Place::new()
         .with("image.yaml", "phases: [{for: 1s}]\ncluster:\n  etcd: {image: 'etcd:3'}\n")
+        .with("vary.yaml", "vars: {slow: []}\nphases: [{for: 1s, faults: $slow}]\n")
         .with("disk.yaml", "phases:\n  - for: 1s\n    faults:\n      - slow_disk: {node: any, fsync: 1ms}\n");
     let ended = place.command(args).env("DOCKER_HOST", host).output().unwrap().into();
     assert!(!place.0.join("results").exists());
@@ -31,6 +32,11 @@ fn what_a_backend_cannot_do_is_refused_with_its_line() {
     with_engine(NO_ENGINE, &["run", "disk.yaml", "--backend", "docker"])
         .exits(2)
         .complains("disk.yaml:4")
+        .complains("only the native backend");
+    let one_point = "slow=[],[slow_disk: {node: any, fsync: 1ms}]";
+    with_engine(NO_ENGINE, &["sweep", "vary.yaml", "--vary", one_point, "--backend", "docker"])
+        .exits(2)
+        .complains("vary.yaml:2")
         .complains("only the native backend");
     with_engine(NO_ENGINE, &[&ON_DOCKER[..], &["--image-mirror", "no mirror"]].concat())
         .exits(2)

@@ -3,11 +3,13 @@
 mod adapt;
 mod attached;
 mod command;
+mod config;
 mod go_template;
 pub mod master;
 mod projection;
 mod reload;
 mod render;
+mod start;
 
 use std::{
     cell::RefCell,
@@ -21,7 +23,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::Signal;
+
 use tokio::sync::Mutex;
 
 pub use self::{
@@ -34,15 +36,13 @@ use self::{
     command::Command,
     master::{Master, Server, Stats},
 };
-use super::{Call, Client, Member, Site, eventually, poll};
+use super::{Member, Site};
 use crate::{
-    lab::{ProcessSpec, attached::HAPROXY_FILE, procs, sandbox},
-    scenario::{Diagnostic, Http, Node, Preset, Problem, Program, Span, User},
+    lab::{ProcessSpec, procs, sandbox},
+    scenario::{Node, Preset, Program},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(10);
-/// Time for a backend to pass two checks at HAProxy's default pace.
-const SERVE_LIMIT: Duration = Duration::from_secs(6);
 /// Under a higher limit a configuration without `maxconn` would really take the memory that it is tested for.
 const SAFE_LIMIT: u64 = 1 << 21;
 
@@ -67,10 +67,6 @@ pub struct Balancer {
 /// The descriptor limit that the load balancer gets on this host.
 pub fn descriptor_limit(nofile: Option<u64>) -> u64 {
     sandbox::descriptor_limit().min(SAFE_LIMIT).min(nofile.unwrap_or(u64::MAX))
-}
-
-fn write_for_anyone(file: &std::path::Path, text: &str) -> Result<()> {
-    Ok(fs::write(file, text).and_then(|()| fs::set_permissions(file, Permissions::from_mode(0o644)))?)
 }
 
 impl Balancer {
@@ -116,144 +112,6 @@ impl Balancer {
             versions: RefCell::default(),
             saved_as: RefCell::default(),
         })
-    }
-
-    fn conditions(&self) -> Conditions<'_> {
-        let nofile = self.site.plan.scenario.cluster.load_balancer.nofile;
-        Conditions { addresses: &self.addresses, run_dir: &self.run_dir, limit: self.limit, nofile }
-    }
-
-    fn render(&self, recipe: &Recipe) -> Result<String, Diagnostic> {
-        recipe.render(&self.site.plan.scenario, &self.addresses)
-    }
-
-    /// What it starts on, before it is given the real configuration: `boot`, or else its image's own file.
-    fn boot(&self) -> Option<Recipe> {
-        Recipe::boot(&self.site.plan).or_else(|| {
-            let (shipped, image) =
-                (self.site.parts.shipped.as_ref()?, self.site.parts.images.get(&Program::Haproxy)?);
-            let given = Base::Given {
-                name: format!("{} in {}", shipped.path, image.name),
-                text: shipped.config.clone()?,
-            };
-            Some(Recipe { base: given, append: None, ..Recipe::initial(&self.site.plan) })
-        })
-    }
-
-    /// Overwrites its file, and keeps a copy of each different text with the results.
-    async fn install(&self, recipe: &Recipe) -> Result<String> {
-        let Adapted { text, caveats, .. } = match &self.site.attached {
-            Some(attached) => {
-                let adapted = self.adapt_to_attached(recipe)?;
-                attached.configure(&adapted.text).await.map(|()| adapted)?
-            }
-            None => {
-                let adapted = adapt(&self.render(recipe)?, self.conditions());
-                write_for_anyone(&self.file, &adapted.text).map(|()| adapted)?
-            }
-        };
-        let mut versions = self.versions.borrow_mut();
-        let index = versions.iter().position(|known| *known == text).unwrap_or(versions.len());
-        let name = if index == 0 {
-            "config/haproxy.cfg".to_owned()
-        } else {
-            format!("config/haproxy-{}.cfg", index + 1)
-        };
-        if index == versions.len() {
-            versions.push(text.clone());
-            fs::write(self.site.out.join(&name), &text).with_context(|| format!("cannot write {name}"))?;
-            caveats.into_iter().for_each(|caveat| self.site.recorder.caveat(caveat));
-        }
-        self.saved_as.replace(name);
-        Ok(text)
-    }
-
-    /// Has HAProxy check each configuration that it starts on. One that it rejects is bad input.
-    pub async fn check(&self) -> Result<()> {
-        let real = self.recipe.borrow().clone();
-        for recipe in [real].iter().chain(&self.boot()) {
-            let text = self.install(recipe).await?;
-            let spec = self.command.rehearse(&self.file, &["-c".to_owned()], &self.member.spec);
-            let spec = ProcessSpec { log: Some(self.site.log("haproxy-check")), ..spec };
-            let process = self.site.lab.spawn(Node::Lb, &spec).await?;
-            let exit = tokio::time::timeout(START_LIMIT, process.wait())
-                .await
-                .context("`haproxy -c` did not end")?;
-            // 2 means that it is valid but has no listener, which the real start will show.
-            if exit.status != 0 && exit.status != 2 {
-                let alerts = master::alerts(&process.output().since(0));
-                return Err(self
-                    .rejection(recipe, &text, if alerts.is_empty() { exit.last_words } else { alerts })
-                    .into());
-            }
-        }
-        Ok(())
-    }
-
-    /// What HAProxy calls its file.
-    fn file_name(&self) -> String {
-        if self.site.attached.is_some() { HAPROXY_FILE.to_owned() } else { self.command.name_of(&self.file) }
-    }
-
-    fn rejection(&self, recipe: &Recipe, text: &str, words: Vec<String>) -> Diagnostic {
-        let (file, saved) = (self.file_name(), self.site.out.join(self.config_name()));
-        let line = |alert: &String| {
-            alert.split_once(&format!("{file}:"))?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-        };
-        let mut problem =
-            Problem::new(format!("HAProxy rejects the configuration made from {}", recipe.name()));
-        problem.span = words.iter().find_map(line).map(Span::line);
-        problem.hints = words.iter().map(|alert| alert.replace(&file, "haproxy.cfg")).collect();
-        problem.in_file(&saved.display().to_string(), text)
-    }
-
-    /// Starts it, on the boot file first where there is one, and waits for a worker.
-    pub async fn start(&self) -> Result<()> {
-        if let Some(attached) = &self.site.attached {
-            return self.adopt(attached).await;
-        }
-        let (boot, real) = (self.boot(), self.recipe.borrow().clone());
-        self.install(boot.as_ref().unwrap_or(&real)).await?;
-        self.member.start().await?;
-        // A signal in its first moments would kill the master.
-        eventually(START_LIMIT, async || self.stats().await).await?;
-        if boot.is_some() {
-            self.reload(|recipe| recipe, Signal::SIGHUP).await?;
-        }
-        Ok(())
-    }
-
-    /// Waits until a client's request gets through. The error says what the load balancer thinks.
-    pub async fn wait_serving(&self) -> Result<()> {
-        let recipe = self.recipe.borrow().clone();
-        let is_ours = matches!(recipe.base, Base::Preset(_)) && recipe.append.is_none();
-        let can_skip = is_ours || self.site.attached.is_some();
-        let serves = async || {
-            // A server counts as up until its first check, so a user's wrong check would serve for a moment.
-            let checked = can_skip
-                || self.stats().await?.servers.iter().all(|server| server.checked || !self.is_api(server));
-            let client = Client::new(self.site.api(Node::Lb, User::Admin, Http::Two));
-            client.call(&Call::get("/livez/ping"), SERVE_LIMIT / 2).await?.success()?;
-            anyhow::Ok(checked)
-        };
-        let settled =
-            async || serves().await?.then_some(()).context("its first health checks have not ended");
-        if poll(SERVE_LIMIT, Duration::from_millis(100), settled).await.is_ok() {
-            return Ok(());
-        }
-        let Err(error) = serves().await else { return Ok(()) };
-        let servers = self.stats().await.unwrap_or_default().servers;
-        let down = servers
-            .iter()
-            .filter(|server| !server.up)
-            .map(|server| format!("; {}/{} is down ({})", server.backend, server.name, server.reason));
-        let port = self.site.plan.scenario.cluster.api_port(Node::Lb);
-        anyhow::bail!("a request to port {port} gave \"{error:#}\"{}", down.collect::<String>())
-    }
-
-    /// The name in the results of the last configuration that it was given.
-    pub fn config_name(&self) -> String {
-        self.saved_as.borrow().clone()
     }
 
     /// Whether its master and its worker are at work, whatever the state of the backends.

@@ -5,7 +5,7 @@
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
-use super::{Balancer, Conditions, Master, Recipe, START_LIMIT, adapt, write_for_anyone};
+use super::{Balancer, Conditions, Master, Recipe, START_LIMIT, adapt, config::write_for_anyone};
 use crate::{
     cluster::eventually,
     history::{Cap, Event, Projection, TrialStart},

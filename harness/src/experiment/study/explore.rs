@@ -12,8 +12,9 @@ use super::{
     schedule,
 };
 use crate::{
-    experiment::{Prepared, Shard, venue::lacks},
+    experiment::{Prepared, Shard},
     judge::{Verdict, words},
+    lab::Capabilities,
     report::{study::Page, tables::Table},
     scenario::{Diagnostic, Problem, Scenario},
 };
@@ -39,7 +40,13 @@ pub struct Budget {
 }
 
 impl Exploration {
-    pub fn check(&self, base: &Prepared) -> Result<(), Diagnostic> {
+    /// Without the kinds that a backend lacks.
+    pub(super) fn within(&self, capabilities: Capabilities) -> Self {
+        let kinds = self.kinds.iter().filter(|kind| capabilities.lacks(kind).is_none());
+        Self { kinds: kinds.cloned().collect(), ..*self }
+    }
+
+    pub(super) fn check(&self, base: &Prepared) -> Result<(), Diagnostic> {
         let scenario = &base.plan.scenario;
         if schedule::draw(scenario, self, 0).faults().next().is_some() {
             return Ok(());
@@ -54,10 +61,7 @@ impl Exploration {
     }
 
     pub fn run(&self, study: &mut Study<'_>, budget: Budget) -> Result<Answer> {
-        let mut rules = self.clone();
-        rules.kinds.retain(|kind| lacks(study.capabilities, kind).is_none());
-        rules.check(&study.base)?;
-        let work = rules.explore(study, budget);
+        let work = self.within(study.capabilities).explore(study, budget);
         study.conclude(answer(&study.records.manifest, &study.done, work.is_ok()), work)
     }
 

@@ -14,10 +14,8 @@ use super::{
     sweep::{Sweep, prefix},
 };
 use crate::{
-    experiment::Prepared,
     judge::{Verdict, words},
     report::study::Page,
-    scenario::Diagnostic,
 };
 
 /// Inconclusive runs at one value, after which it gives up.
@@ -95,17 +93,9 @@ impl Search {
         self.range.grid(self.steps.into())
     }
 
-    pub fn check(&self, base: &Prepared) -> Result<(), Diagnostic> {
-        Sweep { axes: vec![self.axis()], repeat: 1 }.check(base)
-    }
-
-    fn points<'a>(&self, done: &'a [Done]) -> Vec<Point<'a>> {
-        let point = |(place, setting)| {
-            let settings = vec![setting];
-            let prefix = prefix(place, &settings);
-            Point { runs: done.iter().filter(|run| run.name.starts_with(&prefix)).collect(), settings }
-        };
-        self.axis().settings().enumerate().map(point).collect()
+    /// The one that would try every value.
+    pub(super) fn sweep(&self) -> Sweep {
+        Sweep { axes: vec![self.axis()], repeat: 1 }
     }
 
     fn edge(&self, points: &[Point<'_>]) -> Edge {
@@ -121,7 +111,7 @@ impl Search {
     /// Ends, since no place gets more than `repeat` clear runs and `PATIENCE` others.
     fn search(&self, study: &mut Study<'_>) -> Result<()> {
         loop {
-            let points = self.points(&study.done);
+            let points = self.sweep().points(&study.done);
             let Edge::Try(place, width) = self.edge(&points) else { return Ok(()) };
             let (settings, round) = (points[place].settings.clone(), points[place].runs.len() + 1);
             let repeats_made: usize = points.iter().map(|point| point.runs.len().saturating_sub(1)).sum();
@@ -136,7 +126,7 @@ impl Search {
     }
 
     pub(super) fn answer(&self, manifest: &Manifest, done: &[Done]) -> Answer {
-        let (axis, points) = (self.axis(), self.points(done));
+        let (axis, points) = (self.axis(), self.sweep().points(done));
         let (edge, name, numbers) = (self.edge(&points), &axis.name, axis.numbers().unwrap_or_default());
         let value = |place: usize| &axis.values[place];
         let (result, headline) = match edge {

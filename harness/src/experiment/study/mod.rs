@@ -85,6 +85,12 @@ impl<'a> Study<'a> {
     pub fn open(base: Prepared, question: Question, setting: Setting<'a>) -> Result<Self> {
         let Fitted { prepared: base, capabilities, .. } =
             setting.venue.fit(base, setting.signals, setting.audience)?;
+        match &question {
+            Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
+            Question::Find(search) => search.sweep().check(&base, capabilities)?,
+            Question::Explore(exploration) => exploration.within(capabilities).check(&base)?,
+            Question::Shrink(_) => {}
+        }
         let manifest = Manifest::new(&base, setting.venue, question, setting.shard);
         let records = Records::open(manifest, &base.plan.scenario, setting.out)?;
         Ok(Self { base, capabilities, records, setting, done: Vec::new() })

@@ -6,22 +6,16 @@
 use std::{ops::Range, time::Duration};
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::explore::Exploration;
-use crate::scenario::{Check, Fault, Node, Phase, Scenario, Time};
+use crate::scenario::{Check, Dice, Drawn, Fault, FaultKind, Node, Phase, Scenario, Time};
 
 /// Times are drawn in these steps.
 const TICK: Duration = Duration::from_millis(100);
 /// Ticks that a node is left alone after a fault, so that the next can be confirmed.
 const REST: u32 = 20;
 const TRIES: usize = 50;
-
-struct Drawn {
-    keys: Value,
-    /// The nodes that must be well for it to act, or that it makes unwell.
-    needs: Vec<Node>,
-}
 
 /// The scenario with random faults in place of its own, or, where it has none, in its longest phase.
 pub fn draw(scenario: &Scenario, rules: &Exploration, seed: u64) -> Scenario {
@@ -59,7 +53,8 @@ fn faults(phase: &Phase, mut nodes: Vec<Node>, rules: &Exploration, random: &mut
     let mut taken: Vec<(Node, Range<u32>)> = Vec::new();
     for _ in 0..TRIES * wanted {
         let Some(kind) = random.choice(&rules.kinds).filter(|_| faults.len() < wanted) else { break };
-        let Some(Drawn { keys, needs }) = keys(kind, &nodes, victims, random) else { continue };
+        let drawn = Dice::roll(&nodes, victims, random).and_then(|dice| FaultKind::draw(kind, &dice));
+        let Some(Drawn { keys, needs }) = drawn else { continue };
         let mut fault: Fault = serde_json::from_value(json!({kind: keys})).expect("drawn keys are valid");
         let at = random.u32(..(ticks * 3).div_ceil(4));
         let length = if fault.kind.lasts() { random.u32((ticks - at).div_ceil(4)..=ticks - at) } else { 0 };
@@ -73,40 +68,4 @@ fn faults(phase: &Phase, mut nodes: Vec<Node>, rules: &Exploration, random: &mut
     }
     faults.sort_by_key(|fault| fault.at);
     faults
-}
-
-/// The first `victims` of the nodes may be taken out. `None` where this cluster cannot have the fault drawn.
-fn keys(kind: &str, nodes: &[Node], victims: usize, random: &mut Rng) -> Option<Drawn> {
-    let (any, victim) = (*random.choice(nodes)?, random.choice(&nodes[..victims]).copied());
-    let others = |node: Node| {
-        Some(nodes.iter().filter(|one| **one != node).collect::<Vec<_>>()).filter(|rest| !rest.is_empty())
-    };
-    let (variant, share) = (random.u8(..3), random.f64());
-    // Evenly spread in their logarithm.
-    let milliseconds = |low: f64, high: f64| format!("{:.0}ms", low * (high / low).powf(share));
-    let process = random.choice(["etcd", "apiserver", "all"]);
-    let signal = random.choice(["KILL", "TERM"]);
-    let (keys, needs) = match (kind, variant) {
-        ("netem", 0) => (json!({"between": ["client", "lb"], "rtt": milliseconds(5.0, 200.0)}), vec![]),
-        ("netem", 1) => {
-            others(any)?;
-            (json!({"between": "control-planes", "port": "peer", "rtt": milliseconds(5.0, 100.0)}), vec![])
-        }
-        ("netem", _) => {
-            let loss = format!("{:.0}%", 1.0 + 29.0 * share);
-            (json!({"between": [victim?, others(victim?)?], "loss": loss}), vec![victim?])
-        }
-        ("partition", 0) => (json!({"between": [victim?, "lb"]}), vec![victim?]),
-        ("partition", 1) => (json!({"from": victim?, "to": others(victim?)?}), vec![victim?]),
-        ("partition", _) => (json!({"between": [victim?, others(victim?)?]}), vec![victim?]),
-        ("move_leader", _) => (others(any).map(|_| json!({}))?, nodes.to_vec()),
-        ("reload", _) => (json!({}), vec![Node::Lb]),
-        ("kill", _) => (json!({"node": victim?, "process": process, "signal": signal}), vec![victim?]),
-        ("freeze", _) => (json!({"node": victim?, "process": process}), vec![victim?]),
-        ("slow_disk", 0) => (json!({"node": victim?, "fsync": milliseconds(100.0, 2000.0)}), vec![victim?]),
-        ("slow_disk", _) => (json!({"node": any, "fsync": milliseconds(5.0, 50.0)}), vec![any]),
-        ("defragment", _) => (json!({"node": any}), vec![any]),
-        _ => return None,
-    };
-    Some(Drawn { keys, needs })
 }

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     experiment::{Interrupted, Prepared, Shard},
     judge::{Verdict, words},
+    lab::Capabilities,
     report::study::Page,
     scenario::{Diagnostic, Problem, Setting, slug},
 };
@@ -34,7 +35,7 @@ pub struct Planned {
 
 impl Sweep {
     /// Finds all that is wrong with any point before the first is run.
-    pub fn check(&self, base: &Prepared) -> Result<(), Diagnostic> {
+    pub(super) fn check(&self, base: &Prepared, capabilities: Capabilities) -> Result<(), Diagnostic> {
         let refuse = |message: String| Err(Problem::new(message).in_file("--vary", ""));
         let runs =
             self.axes.iter().map(|axis| axis.values.len()).fold(self.repeat.into(), usize::saturating_mul);
@@ -49,8 +50,9 @@ impl Sweep {
             names.push(name);
         }
         for settings in self.grid() {
-            let plan = base.with(&settings, 0)?.plan;
-            if let Some(unused) = settings.iter().find(|setting| plan.unused.contains(&setting.name)) {
+            let point = base.with(&settings, 0)?;
+            point.fits(capabilities)?;
+            if let Some(unused) = settings.iter().find(|setting| point.plan.unused.contains(&setting.name)) {
                 return refuse(format!("the scenario declares `{}` but does not use it", unused.name));
             }
         }
@@ -90,7 +92,13 @@ impl Sweep {
 
     /// A point that cannot run stops no other. Each such error is returned beside the answer.
     pub fn run(&self, study: &mut Study<'_>) -> Result<(Answer, Vec<anyhow::Error>)> {
-        let (plan, mut errors) = (self.plan(study.seed("order"), study.setting.shard), Vec::new());
+        let mut errors = Vec::new();
+        let work = self.visit(study, &mut errors);
+        Ok((study.conclude(self.answer(&study.records.manifest, &study.done), work)?, errors))
+    }
+
+    fn visit(&self, study: &mut Study<'_>, errors: &mut Vec<anyhow::Error>) -> Result<()> {
+        let plan = self.plan(study.seed("order"), study.setting.shard);
         for (index, Planned { name, settings, round }) in plan.iter().enumerate() {
             // Each round has one seed, so that its points differ only in the vars.
             let prepared = study.base.with(settings, study.seed(&format!("round {round}")))?;
@@ -103,18 +111,22 @@ impl Sweep {
                 Ok(_) => {}
             }
         }
-        Ok((study.conclude(self.answer(&study.records.manifest, &study.done), Ok(()))?, errors))
+        Ok(())
     }
 
-    pub(super) fn answer(&self, manifest: &Manifest, done: &[Done]) -> Answer {
+    /// Each point of the grid, with its runs.
+    pub(super) fn points<'a>(&self, done: &'a [Done]) -> Vec<Point<'a>> {
         let point = |(index, settings): (usize, Vec<Setting>)| {
             let prefix = prefix(index, &settings);
             let mut runs: Vec<&Done> = done.iter().filter(|run| run.name.starts_with(&prefix)).collect();
             runs.sort_by_key(|run| &run.name);
             Point { settings, runs }
         };
-        let points: Vec<Point<'_>> = self.grid().into_iter().enumerate().map(point).collect();
-        let planned = self.plan(0, manifest.shard);
+        self.grid().into_iter().enumerate().map(point).collect()
+    }
+
+    pub(super) fn answer(&self, manifest: &Manifest, done: &[Done]) -> Answer {
+        let (points, planned) = (self.points(done), self.plan(0, manifest.shard));
         let missing: Vec<&String> = planned
             .iter()
             .map(|run| &run.name)

@@ -23,6 +23,7 @@ use super::{
 };
 use crate::scenario::Node;
 
+/// Before it is known whether the load balancer is HAProxy.
 pub const CAPABILITIES: Capabilities =
     Capabilities { name: "attach", images: false, slow_disks: false, own_cluster: false, haproxy: true };
 
@@ -36,6 +37,12 @@ pub struct Attached {
     /// Each container's first process.
     roots: BTreeMap<Node, Pid>,
     scratch: Scratch,
+}
+
+impl Survey {
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities { haproxy: self.haproxy.is_some(), ..CAPABILITIES }
+    }
 }
 
 impl Attached {
@@ -102,6 +109,10 @@ impl Attached {
 
 #[async_trait(?Send)]
 impl Backend for Attached {
+    fn capabilities(&self) -> Capabilities {
+        self.survey.capabilities()
+    }
+
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.hosts
     }

@@ -124,6 +124,10 @@ impl Docker {
 
 #[async_trait(?Send)]
 impl Backend for Docker {
+    fn capabilities(&self) -> Capabilities {
+        CAPABILITIES
+    }
+
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.hosts
     }

@@ -54,6 +54,10 @@ fn mount_scratch(visible: &[&Path]) -> Result<PathBuf> {
 
 #[async_trait(?Send)]
 impl Backend for Native {
+    fn capabilities(&self) -> Capabilities {
+        CAPABILITIES
+    }
+
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.wiring.hosts
     }

@@ -1,19 +1,25 @@
 //! The shaper for kernels without netem: one thread that reads frames at the far end of every lane,
 //! holds them, and writes them back.
+//!
+//! A delay counts from the kernel's stamp on the frame, so the thread's wait for a core before reading is not added.
 
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap},
-    io::{self, Read},
+    io::{self, IoSliceMut},
     mem::MaybeUninit,
+    os::fd::AsRawFd,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt::ReceiveTimestampns},
+};
 use socket2::Socket;
 
 use super::{Effect, End, Lane, QUEUE_LIMIT, Reading, Shaper, fate::Fate};
@@ -27,6 +33,8 @@ const MAX_HELD_BYTES: usize = 256 << 20;
 /// Frames read from one lane before those that are due get their turn.
 const BATCH: usize = 32;
 const ALARM: u64 = u64::MAX;
+/// Stamps are on the wall clock. One that seems older than this more likely means that the clock was set.
+const OLDEST_STAMP: Duration = Duration::from_millis(100);
 
 pub struct DelayLine {
     shared: Arc<Shared>,
@@ -43,6 +51,8 @@ struct Held {
     fate: Fate,
     seen: u64,
     queued: usize,
+    /// Of the last frame, so that none overtakes it.
+    arrival: Instant,
 }
 
 /// When a frame is due, its place among those that arrived, its lane, and the frame.
@@ -65,6 +75,25 @@ impl Shared {
     }
 }
 
+impl Held {
+    /// The length of the next frame, if one waits.
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        let (mut parts, mut control) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(libc::timespec));
+        let message =
+            recvmsg::<()>(self.socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty()).ok()?;
+        let age = match message.cmsgs().ok().and_then(|mut all| all.next()) {
+            Some(ControlMessageOwned::ScmTimestampns(stamp)) => {
+                (SystemTime::UNIX_EPOCH + Duration::from(stamp)).elapsed().ok()
+            }
+            _ => None,
+        };
+        // Read after the wall clock, so that a pause between the two makes a frame late and never early.
+        let arrival = Instant::now() - age.filter(|age| *age < OLDEST_STAMP).unwrap_or_default();
+        (self.arrival, self.seen) = (self.arrival.max(arrival), self.seen + 1);
+        Some(message.bytes)
+    }
+}
+
 /// Runs until the shaper is dropped.
 fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
     sys::wake_promptly();
@@ -77,9 +106,8 @@ fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
         for number in events[..count].iter().filter_map(|event| u16::try_from(event.data()).ok()) {
             let Some(lane) = lanes.get_mut(&number) else { continue };
             for _ in 0..BATCH {
-                let Ok(length) = (&lane.socket).read(&mut buffer) else { break };
-                lane.seen += 1;
-                lane.fate.decide(&buffer[..length], Instant::now(), |due, frame| {
+                let Some(length) = lane.receive(&mut buffer) else { break };
+                lane.fate.decide(&buffer[..length], lane.arrival, |due, frame| {
                     if lane.queued < QUEUE_LIMIT && held_bytes < MAX_HELD_BYTES {
                         (arrivals, held_bytes, lane.queued) =
                             (arrivals + 1, held_bytes + length, lane.queued + 1);
@@ -123,9 +151,12 @@ impl Shaper for DelayLine {
         let far = lane.far;
         let socket = lane.host.namespace.enter(move || sys::frame_socket(far, SOCKET_BUFFER)).await;
         let socket = socket.context("cannot open a packet socket")?;
+        setsockopt(&socket, ReceiveTimestampns, &true)?;
         self.shared.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, lane.number.into()))?;
         let fate = Fate::new(effect, self.seed ^ u64::from(lane.number));
-        self.shared.lanes().insert(lane.number, Held { socket, fate, seen: 0, queued: 0 });
+        self.shared
+            .lanes()
+            .insert(lane.number, Held { socket, fate, seen: 0, queued: 0, arrival: Instant::now() });
         Ok(())
     }
 

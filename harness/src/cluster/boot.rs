@@ -1,0 +1,60 @@
+//! Brings the control planes up.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::future::try_join_all;
+
+use super::{Cluster, LIMIT, eventually, first_crash, poll, services};
+use crate::{history::quote, scenario::Node};
+
+/// For each control plane, so that a large cluster on a small host has time.
+const BOOT_LIMIT: Duration = Duration::from_secs(40);
+
+/// How long the next etcd member waits for the one before it, which is only to save time.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+impl Cluster {
+    /// Starts etcd and the apiservers, and waits until they are ready, with `cp1` leading.
+    pub async fn start_control_planes(&self) -> Result<()> {
+        let members = self.members().filter(|member| member.node != Node::Lb).collect();
+        tokio::select! {
+            ready = self.boot() => ready,
+            (member, exit) = first_crash(members) => Err(anyhow!("{member} {exit}")),
+        }
+    }
+
+    async fn boot(&self) -> Result<()> {
+        // A new member asks each peer whether it has joined before. One that is not up refuses at once and one that
+        // is up answers, but members that start together each wait 1 s for every other.
+        for etcd in self.etcds.values() {
+            etcd.member.start().await?;
+            let _ = eventually(HEAD_START, async || etcd.metrics().await).await;
+        }
+        try_join_all(self.apiservers.values().map(|apiserver| apiserver.member.start())).await?;
+        for &node in self.apiservers.keys() {
+            for service in &self.site.plan.scenario.cluster.services {
+                services::start(&self.site, node, service).await?;
+            }
+            self.wait_ready(node).await?;
+        }
+        // Elections are random. With a known first leader, the same seed gives the same roles.
+        let lead = async || self.move_leader(Node::ControlPlane(1)).await;
+        eventually(LIMIT, lead).await.context("cannot make cp1 the first leader")?;
+        tokio::try_join!(self.create_namespace(), self.authorise_load()).map(drop)
+    }
+
+    /// The error blames the node's etcd if that does not answer either.
+    async fn wait_ready(&self, node: Node) -> Result<()> {
+        let (etcd, apiserver) = (&self.etcds[&node], &self.apiservers[&node]);
+        let limit = BOOT_LIMIT * self.etcds.len() as u32;
+        let ready = poll(limit, Duration::from_millis(100), async || apiserver.check("/readyz", LIMIT).await);
+        let Err(error) = ready.await else { return Ok(()) };
+        let (suspect, error) = match etcd.gateway.status().await {
+            Ok(_) => (&apiserver.member, error),
+            Err(error) => (&etcd.member, error),
+        };
+        let words = suspect.process().map(|process| process.output().last_words()).unwrap_or_default();
+        bail!("{suspect} was not ready after {limit:?}: {error:#}{}", quote(&words))
+    }
+}

@@ -1,0 +1,75 @@
+//! Who leads etcd, and whether the cluster is healthy.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use futures_util::future::{join_all, try_join_all};
+use tokio::time::Instant;
+
+use super::{Cluster, Status, poll};
+use crate::scenario::Node;
+
+impl Cluster {
+    /// The status of each member that can answer. One that a fault has frozen is not waited for.
+    pub async fn statuses(&self) -> BTreeMap<Node, Status> {
+        let awake = self.etcds.iter().filter(|(_, etcd)| !etcd.member.is_frozen());
+        join_all(awake.map(async |(&node, etcd)| Some((node, etcd.gateway.status().await.ok()?))))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// A deposed leader may not know it yet, so the claim with the highest term holds.
+    pub async fn leader(&self) -> Result<(Node, Status)> {
+        let claims = self.statuses().await.into_iter().filter(|(_, status)| status.leads());
+        claims.max_by_key(|(_, status)| status.term).context("etcd has no leader")
+    }
+
+    /// Asks the leader to hand over to a node, unless that node leads already.
+    pub async fn move_leader(&self, to: Node) -> Result<()> {
+        let (leader, _) = self.leader().await?;
+        if leader != to {
+            let target = self.etcds[&to]
+                .gateway
+                .status()
+                .await
+                .with_context(|| format!("etcd on {to} does not answer"))?;
+            self.etcds[&leader].gateway.hand_over(target.id).await?;
+        }
+        Ok(())
+    }
+
+    /// One agreed leader, and a write through each apiserver. A node that crashed is left out.
+    async fn check_health(&self, patience: Duration) -> Result<()> {
+        let is_whole = |node: &Node| {
+            !self.etcds[node].member.has_crashed() && !self.apiservers[node].member.has_crashed()
+        };
+        let nodes: Vec<Node> = self.etcds.keys().copied().filter(is_whole).collect();
+        let statuses = self.statuses().await;
+        let leader = statuses.values().find(|status| status.leads()).context("etcd has no leader")?;
+        if let Some(node) =
+            nodes.iter().find(|node| statuses.get(node).is_none_or(|status| status.leader != leader.id))
+        {
+            bail!("etcd on {node} does not follow the leader");
+        }
+        let write = async |node: &Node| {
+            let apiserver = &self.apiservers[node];
+            // A booting apiserver takes an admin's write before it would take anyone else's.
+            apiserver
+                .check("/readyz", patience)
+                .await
+                .with_context(|| format!("{} is not ready", apiserver.member))?;
+            apiserver.write(patience).await.with_context(|| format!("a write through {node} failed"))
+        };
+        try_join_all(nodes.iter().map(write)).await.map(drop)
+    }
+
+    pub async fn wait_healthy(&self, limit: Duration) -> Result<()> {
+        // A write lost in an election hangs for seconds, so the first tries are short. Distant or slow
+        // members need longer ones.
+        let began = Instant::now();
+        let check = async || self.check_health(began.elapsed().max(Duration::from_millis(500))).await;
+        poll(limit, Duration::from_millis(50), check).await
+    }
+}

@@ -1,0 +1,164 @@
+//! One run, from a source to a judged results folder.
+
+mod opening;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Observer, Prepared, Signals, Venue, clean, containers,
+    venue::{Choice, Fitted},
+};
+use crate::{
+    cluster::Parts,
+    history::{self, Event, Reader},
+    judge::{Run, Summary},
+    lab::{Capabilities, sandbox},
+    report,
+    runner::{Child, Place, console},
+    scenario::{Load, Plan, Program, Scenario},
+    tools,
+};
+
+pub const SCENARIO_FILE: &str = "scenario.yaml";
+const FEWEST_DESCRIPTORS: u64 = 1024;
+const FOLLOW_EVERY: Duration = Duration::from_millis(50);
+
+/// A prepared scenario with its programs found and its seed chosen.
+pub struct Launch {
+    prepared: Prepared,
+    venue: Venue,
+    capabilities: Capabilities,
+    parts: Parts,
+    place: Place,
+}
+
+impl Launch {
+    pub fn new(
+        prepared: Prepared,
+        venue: &Venue,
+        signals: &Signals,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        let Fitted { mut prepared, capabilities, survey } = venue.fit(prepared, signals, observer)?;
+        check_host(&prepared.plan.scenario)?;
+        prepared.plan.scenario.seed.get_or_insert_with(|| fastrand::u32(..).into());
+        let plan = &prepared.plan;
+        let (parts, place) = if venue.backend == Choice::Native {
+            let programs =
+                Program::ALL.into_iter().map(|program| Ok((program, tools::find_for(plan, program)?)));
+            (Parts { programs: programs.collect::<Result<_>>()?, ..Parts::default() }, Place::Native)
+        } else if let Some(survey) = survey {
+            (Parts::default(), containers::for_attaching(survey, signals, observer)?)
+        } else {
+            containers::for_docker(plan, venue.mirror.as_ref(), signals, observer)?
+        };
+        Ok(Self { prepared, venue: venue.clone(), capabilities, parts, place })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.prepared.plan
+    }
+
+    /// Runs it into a folder, and writes the reports.
+    pub fn run(&self, out: &Path, signals: &Signals, observer: &mut dyn Observer) -> Result<(Run, Summary)> {
+        let recorded = self.record(out, None, signals, observer);
+        // Whatever was recorded is worth its reports, even where the run failed or was killed.
+        let judged = judge(&out.join(history::FILE_NAME), out);
+        match recorded {
+            Err(error) if signals.received().is_none() => Err(error),
+            _ => judged,
+        }
+    }
+
+    /// Runs it and only records. With `interactive`, that command takes the phases' place, and gives its status.
+    pub fn record(
+        &self,
+        out: &Path,
+        interactive: Option<Vec<String>>,
+        signals: &Signals,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<i32>> {
+        let recorded = self.follow(out, interactive, signals, observer);
+        if let Place::Docker(permit) | Place::Attached(permit, _) = &self.place {
+            observer.doing("cleaning up");
+            clean::after_own(permit.owner).inspect_err(|_| {
+                recorded
+                    .as_ref()
+                    .err()
+                    .into_iter()
+                    .for_each(|error| observer.say(&format!("error: {error:#}")))
+            })?;
+        }
+        recorded
+    }
+
+    fn follow(
+        &self,
+        out: &Path,
+        interactive: Option<Vec<String>>,
+        signals: &Signals,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<i32>> {
+        let job = self
+            .job(out, interactive)
+            .with_context(|| format!("cannot write results to {}", out.display()))?;
+        let mut child = Child::spawn(&job)?;
+        let (mut events, mut asked, mut handed_over) =
+            (Reader::open(&out.join(history::FILE_NAME))?.1, false, false);
+        loop {
+            let is_over = child.has_exited();
+
+            for event in events.by_ref().map_while(Result::ok) {
+                handed_over |= matches!(&event, Event::Stage { text, .. } if text == console::HANDED_OVER);
+                observer.event(&event);
+            }
+            if is_over {
+                return child.finish();
+            }
+            match signals.take(handed_over) {
+                Some(_) if asked => child.kill(),
+                Some(_) => {
+                    asked = true;
+                    observer.stopping();
+                    child.stop();
+                }
+                None => std::thread::sleep(FOLLOW_EVERY),
+            }
+        }
+    }
+}
+
+/// Judges a history, and writes its reports into a folder.
+pub fn judge(history: &Path, folder: &Path) -> Result<(Run, Summary)> {
+    let run = Run::read(history)?;
+    let summary = run.summary();
+    report::write_all(&run, &summary, folder)
+        .with_context(|| format!("cannot write the reports in {}", folder.display()))?;
+    Ok((run, summary))
+}
+
+/// Refuses a host on which the run would go wrong for a reason of our own.
+fn check_host(scenario: &Scenario) -> Result<()> {
+    let limit = sandbox::descriptor_limit();
+    // Requests that failed for want of one would be blamed on the cluster.
+    ensure!(
+        limit >= FEWEST_DESCRIPTORS,
+        "this shell has a hard limit of {limit} descriptors, and a run needs {FEWEST_DESCRIPTORS}\nraise `ulimit -Hn`, as root or in limits.conf"
+    );
+
+    let clients = scenario
+        .load
+        .values()
+        .filter_map(|load| if let Load::Exec(keys) = load { keys.command.first() } else { None });
+    for name in clients
+        .chain(scenario.setup.iter().filter_map(|step| step.run.first()))
+        .filter(|name| !name.contains('/'))
+    {
+        tools::which(name).with_context(|| {
+            format!("the scenario runs `{name}`, which is not in the tools folder or on PATH")
+        })?;
+    }
+    Ok(())
+}

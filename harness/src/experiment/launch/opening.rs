@@ -1,0 +1,97 @@
+//! What a results folder holds before its run starts: the resolved scenario, and the history's first line.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use super::{Launch, Prepared, SCENARIO_FILE};
+use crate::{
+    history::{self, Event, ImageUsed, Start},
+    runner::{Job, Place},
+    scenario::Scenario,
+};
+
+impl Launch {
+    pub(super) fn job(&self, out: &Path, interactive: Option<Vec<String>>) -> Result<Job> {
+        let Prepared { mut plan, source, .. } = self.prepared.clone();
+        let out: PathBuf = std::path::absolute(out)?;
+        fs::create_dir(out.join("logs")).and_then(|()| fs::create_dir(out.join("config")))?;
+        // A built-in scenario's files go beside its resolved copy, which then runs again as it is.
+        let is_self_contained = !source.companions().is_empty();
+        source.unpack_companions(&out)?;
+        plan.scenario.dir.take_if(|_| is_self_contained);
+        fs::write(out.join(SCENARIO_FILE), plan.scenario.to_yaml())?;
+        self.begin_history(&plan.scenario, &out)?;
+        if is_self_contained {
+            plan.scenario.dir = Some(out.clone());
+        }
+        Ok(Job {
+            plan,
+            parts: self.parts.clone(),
+            place: self.place.clone(),
+            out,
+            shaper: self.venue.shaper,
+            interactive,
+        })
+    }
+
+    /// The file appears with its first line whole, so that it reads however early the run is killed.
+    fn begin_history(&self, scenario: &Scenario, out: &Path) -> Result<()> {
+        let programs =
+            self.parts.programs.iter().map(|(program, found)| (program.name(), found.version.to_string()));
+        let kernel = procfs::sys::kernel::Version::current()
+            .map(|kernel| format!("{}.{}", kernel.major, kernel.minor));
+        let versions = programs
+            .chain([("chaos", env!("CARGO_PKG_VERSION").to_owned()), ("linux", kernel.unwrap_or_default())]);
+        let images = self.parts.images.iter().filter(|(_, image)| !image.is_made_here);
+        let mut images: BTreeMap<String, ImageUsed> = images
+            .map(|(program, image)| {
+                (program.to_string(), ImageUsed { name: image.name.clone(), digest: image.digest.clone() })
+            })
+            .collect();
+        if let Place::Attached(_, survey) = &self.place {
+            let (name, digest) = survey.balancer_image.clone();
+            images.insert("load balancer".to_owned(), ImageUsed { name, digest });
+        }
+        let start = Start {
+            images,
+            unmeasured: self.capabilities.unmeasured().iter().map(ToString::to_string).collect(),
+            format: history::FORMAT,
+            started: format!("{:.0}", jiff::Timestamp::now()),
+            command: self.command(),
+            settings: self.prepared.overrides.settings.iter().map(ToString::to_string).collect(),
+            backend: self.capabilities.name.to_owned(),
+            versions: versions.map(|(name, version)| (name.to_owned(), version)).collect(),
+            cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
+            scenario: scenario.clone(),
+        };
+        let (mut line, pending) = (Vec::new(), out.join("logs").join(history::FILE_NAME));
+        history::write_line(&mut line, &Event::Start(Box::new(start)));
+        Ok(fs::write(&pending, line).and_then(|()| fs::rename(&pending, out.join(history::FILE_NAME)))?)
+    }
+
+    /// The command line that repeats this run.
+    fn command(&self) -> String {
+        let Prepared { plan, source, overrides } = &self.prepared;
+        let mut words = vec![
+            "chaos".to_owned(),
+            "run".to_owned(),
+            source.label.clone(),
+            "--seed".to_owned(),
+            plan.seed().to_string(),
+        ];
+        words.extend(overrides.settings.iter().flat_map(|setting| ["--set".to_owned(), setting.to_string()]));
+        words.extend(self.venue.flags());
+        words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,%+@".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,109 @@
+//! What a backend can do, and why a scenario or a fault does not fit it.
+
+use crate::scenario::{
+    Check, Cluster, FaultKind, Freeze, Kill, Metric, Node, Program, Scenario, Selector,
+    rule::{Checked, require, under},
+};
+
+const NO_SLOW_DISK: &str =
+    "only the native backend can slow a disk\nleave out `--backend docker` and `--attach`";
+const NO_KILL: &str =
+    "`kill` cannot hold a program down where a kubelet or a restart policy starts it again\nuse `freeze`";
+const NOT_HAPROXY: &str = "this needs HAProxy, and the cluster's load balancer is another program, such as kind's Envoy\n\
+    faults of the network and of etcd work here";
+const NOT_OURS: &str =
+    "an attached cluster is taken as it is, so this cannot be set\nremove it, or run without --attach";
+const NO_APPLY: &str =
+    "chaos writes only in a namespace of its own in an attached cluster\napply this yourself, beforehand";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    pub name: &'static str,
+    pub images: bool,
+    pub slow_disks: bool,
+    /// Whether it builds the cluster, and so decides how and when each program runs.
+    pub own_cluster: bool,
+    /// Whether the load balancer is HAProxy.
+    pub haproxy: bool,
+}
+
+impl Capabilities {
+    /// Why it cannot have a kind of fault at all.
+    pub fn lacks(self, kind: &str) -> Option<&'static str> {
+        match kind {
+            "slow_disk" if !self.slow_disks => Some(NO_SLOW_DISK),
+            "kill" if !self.own_cluster => Some(NO_KILL),
+            "reload" if !self.haproxy => Some(NOT_HAPROXY),
+            _ => None,
+        }
+    }
+
+    pub fn unmeasured(self) -> Vec<Metric> {
+        use Metric::*;
+        let from_inside =
+            [LbBackendsUp, LbLeakedFds, LbProjectedMemory].into_iter().filter(|_| !self.own_cluster);
+        let of_haproxy =
+            [LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory].into_iter().filter(|_| !self.haproxy);
+        from_inside.chain(of_haproxy).collect()
+    }
+
+    pub fn check(self, scenario: &Scenario) -> Checked {
+        under("cluster", self.check_cluster(&scenario.cluster))?;
+        require(
+            self.slow_disks || scenario.environment.fsync.is_none(),
+            "environment/fsync",
+            format!("{NO_SLOW_DISK}; each `profile` has an `fsync`, so give `peer_rtt` alone"),
+        )?;
+        for (index, step) in scenario.setup.iter().enumerate() {
+            require(self.own_cluster || step.apply.is_none(), format!("setup/{index}/apply"), NO_APPLY)?;
+        }
+        for (number, phase) in scenario.phases.iter().enumerate() {
+            for (index, fault) in phase.faults.iter().enumerate() {
+                under(format!("phases/{number}/faults/{index}"), self.check_fault(&fault.kind))?;
+            }
+            under(format!("phases/{number}"), self.check_metrics(&phase.checks))?;
+        }
+        self.check_metrics(&scenario.checks)
+    }
+
+    pub fn check_fault(self, kind: &FaultKind) -> Checked {
+        self.lacks(kind.name()).map_or(Ok(()), |why| require(false, "", why))?;
+        let (FaultKind::Kill(Kill { node, .. }) | FaultKind::Freeze(Freeze { node, .. })) = kind else {
+            return Ok(());
+        };
+        require(self.haproxy || !node.contains(&Selector::Node(Node::Lb)), "", NOT_HAPROXY)
+    }
+
+    fn check_cluster(self, cluster: &Cluster) -> Checked {
+        let built = |is_set: bool, key: &str| require(self.own_cluster || !is_set, key, NOT_OURS);
+        for program in Program::ALL {
+            let (binary, image, args) = cluster.program(program);
+            let checked = built(binary.is_some(), "binary")
+                .and(built(image.is_some(), "image"))
+                .and(built(!args.is_empty(), "args"))
+                .and(require(
+                    self.images || image.is_none(),
+                    "image",
+                    "an image needs Docker\nadd `--backend docker`",
+                ));
+            under(program.key(), checked)?;
+        }
+        let balancer = &cluster.load_balancer;
+        built(!cluster.services.is_empty(), "services")?;
+        built(balancer.boot.is_some(), "load_balancer/boot")?;
+        built(balancer.nofile.is_some(), "load_balancer/nofile")?;
+        let is_configured = balancer.template.is_some()
+            || balancer.append.is_some()
+            || balancer.backends.is_some()
+            || balancer.preset.unwrap_or_default() != Default::default();
+        require(self.haproxy || !is_configured, "load_balancer", NOT_HAPROXY)
+    }
+
+    fn check_metrics(self, checks: &[Check]) -> Checked {
+        let (unmeasured, hint) = (self.unmeasured(), "remove the check, or run without --attach");
+        checks.iter().enumerate().try_for_each(|(index, Check { metric, .. })| {
+            let why = format!("`{metric}` cannot be measured in this attached cluster\n{hint}");
+            require(!unmeasured.contains(metric), format!("checks/{index}"), why)
+        })
+    }
+}

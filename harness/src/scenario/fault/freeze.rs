@@ -1,0 +1,26 @@
+//! The keys of `freeze`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Dice, Drawn, Keys, Process};
+use crate::scenario::{Cluster, Nodes, rule::Checked};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Freeze {
+    pub node: Nodes,
+    #[serde(default)]
+    pub process: Process,
+}
+
+impl Keys for Freeze {
+    fn check(&self, cluster: &Cluster) -> Checked {
+        self.process.check(&self.node, cluster)
+    }
+
+    fn draw(dice: &Dice<'_>) -> Option<Drawn> {
+        dice.victim.map(|victim| Drawn::new(json!({"node": victim, "process": dice.process}), [victim]))
+    }
+}

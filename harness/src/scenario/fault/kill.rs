@@ -1,0 +1,49 @@
+//! The keys of `kill`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Dice, Drawn, Keys, Process};
+use crate::scenario::{Cluster, Nodes, rule::Checked};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kill {
+    pub node: Nodes,
+    #[serde(default)]
+    pub process: Process,
+    #[serde(default)]
+    pub signal: Signal,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Signal {
+    #[default]
+    #[serde(alias = "SIGKILL")]
+    Kill,
+    #[serde(alias = "SIGTERM")]
+    Term,
+    #[serde(alias = "SIGINT")]
+    Int,
+    #[serde(alias = "SIGQUIT")]
+    Quit,
+    #[serde(alias = "SIGABRT")]
+    Abrt,
+    #[serde(alias = "SIGSEGV")]
+    Segv,
+    #[serde(alias = "SIGUSR1")]
+    Usr1,
+}
+
+impl Keys for Kill {
+    fn check(&self, cluster: &Cluster) -> Checked {
+        self.process.check(&self.node, cluster)
+    }
+
+    fn draw(dice: &Dice<'_>) -> Option<Drawn> {
+        let (victim, signal) = (dice.victim?, if dice.heads { Signal::Kill } else { Signal::Term });
+        Some(Drawn::new(json!({"node": victim, "process": dice.process, "signal": signal}), [victim]))
+    }
+}

@@ -1,0 +1,154 @@
+//! The kinds of fault, and when one is injected. Each kind's keys are one file.
+
+mod defragment;
+mod dice;
+mod freeze;
+mod kill;
+mod move_leader;
+mod netem;
+mod partition;
+mod process;
+mod reload;
+mod slow_disk;
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+pub use self::{
+    defragment::*, dice::*, freeze::*, kill::*, move_leader::*, netem::*, partition::*, process::*,
+    reload::*, slow_disk::*,
+};
+use super::{Cluster, Time, forms::KeyAmong, is_default, rule::Checked};
+
+/// All that `scenario` knows of one kind of fault.
+trait Keys {
+    /// Whether it holds until it is healed, as opposed to happening once.
+    const LASTS: bool = true;
+
+    fn check(&self, cluster: &Cluster) -> Checked;
+
+    /// Random keys, for `chaos explore`. `None` where this cluster cannot have the fault that the dice show.
+    fn draw(dice: &Dice<'_>) -> Option<Drawn>;
+}
+
+/// Declares the kinds of fault, each with its name in a scenario and the type of its keys.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $name:literal => $kind:ident,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+        pub enum FaultKind {
+            $($(#[$doc])* #[serde(rename = $name)] $kind($kind),)*
+        }
+
+        impl FaultKind {
+            pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn name(&self) -> &'static str {
+                match self { $(Self::$kind(_) => $name,)* }
+            }
+
+            pub fn lasts(&self) -> bool {
+                match self { $(Self::$kind(_) => $kind::LASTS,)* }
+            }
+
+            pub(super) fn check(&self, cluster: &Cluster) -> Checked {
+                match self { $(Self::$kind(keys) => keys.check(cluster),)* }
+            }
+
+            pub fn draw(name: &str, dice: &Dice<'_>) -> Option<Drawn> {
+                match name {
+                    $($name => $kind::draw(dice),)*
+                    _ => None,
+                }
+            }
+
+            fn read<'de, A: de::MapAccess<'de>>(name: &str, map: &mut A) -> Result<Self, A::Error> {
+                match name {
+                    $($name => map.next_value().map(Self::$kind),)*
+                    _ => Err(de::Error::unknown_field(name, Self::NAMES)),
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// Delays, loses or otherwise mistreats packets.
+    "netem" => Netem,
+    /// Makes packets vanish silently.
+    "partition" => Partition,
+    /// Hands etcd's leadership over gracefully.
+    "move_leader" => MoveLeader,
+    /// Reloads the load balancer.
+    "reload" => Reload,
+    /// Signals a process, and starts it again when the fault ends.
+    "kill" => Kill,
+    /// Stops a process from running, without ending it.
+    "freeze" => Freeze,
+    /// Slows etcd's disk syncs.
+    "slow_disk" => SlowDisk,
+    /// Defragments an etcd member's database.
+    "defragment" => Defragment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Fault {
+    #[serde(flatten)]
+    pub kind: FaultKind,
+    /// From the trial's start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at: Time,
+    /// By default to the trial's end.
+    #[serde(rename = "for", skip_serializing_if = "is_default")]
+    pub length: Option<Time>,
+    /// Again at this interval, to the trial's end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub every: Option<Time>,
+}
+
+impl From<FaultKind> for Fault {
+    fn from(kind: FaultKind) -> Self {
+        Self { kind, at: Time::ZERO, length: None, every: None }
+    }
+}
+
+// Written out because serde's `flatten` would lose the place of an error and accept unknown keys.
+impl<'de> Deserialize<'de> for Fault {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Keys;
+        impl<'de> de::Visitor<'de> for Keys {
+            type Value = Fault;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a fault, such as `move_leader: {}`")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fault, A::Error> {
+                let keys = [FaultKind::NAMES, &["at", "for", "every"]].concat();
+                let (mut kind, mut at, mut length, mut every) = (None::<FaultKind>, Time::ZERO, None, None);
+                while let Some(key) = map.next_key_seed(KeyAmong(&keys))? {
+                    match (key.as_str(), &kind) {
+                        ("at", _) => at = map.next_value()?,
+                        ("for", _) => length = map.next_value()?,
+                        ("every", _) => every = map.next_value()?,
+                        (name, None) => kind = Some(FaultKind::read(name, &mut map)?),
+                        (name, Some(first)) => {
+                            return Err(de::Error::custom(format!(
+                                "a fault is one kind, but this has `{}` and `{name}`\nstart each with its own `-`",
+                                first.name()
+                            )));
+                        }
+                    }
+                }
+                let kinds = FaultKind::NAMES.join(", ");
+                let kind = kind.ok_or_else(|| {
+                    de::Error::custom(format!("this fault has no kind\nchoose from: {kinds}"))
+                })?;
+                Ok(Fault { kind, at, length, every })
+            }
+        }
+        deserializer.deserialize_map(Keys)
+    }
+}

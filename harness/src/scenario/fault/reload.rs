@@ -1,0 +1,53 @@
+//! The keys of `reload`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Dice, Drawn, Keys};
+use crate::scenario::{
+    Cluster, Node, Preset, Selector, is_default,
+    rule::{Checked, control_planes, require},
+};
+
+/// What is given here stays in force after a reload that works.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Reload {
+    #[serde(skip_serializing_if = "is_default")]
+    pub preset: Option<Preset>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<PathBuf>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub append: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backends: Option<Vec<Selector>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub signal: ReloadSignal,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum ReloadSignal {
+    #[default]
+    #[serde(alias = "SIGHUP")]
+    Hup,
+    #[serde(alias = "SIGUSR2")]
+    Usr2,
+}
+
+impl Keys for Reload {
+    const LASTS: bool = false;
+
+    fn check(&self, cluster: &Cluster) -> Checked {
+        let is_one = self.preset.is_none() || self.template.is_none();
+        require(is_one, "preset", "give `preset` or `template`, not both")?;
+        control_planes("backends", self.backends.as_deref().unwrap_or_default(), cluster)
+    }
+
+    fn draw(_: &Dice<'_>) -> Option<Drawn> {
+        Some(Drawn::new(json!({}), [Node::Lb]))
+    }
+}
