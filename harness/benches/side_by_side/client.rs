@@ -3,6 +3,7 @@
 use std::{
     cell::Cell,
     fs::{self, File},
+    io::{Read, Write},
     net::SocketAddr,
     rc::Rc,
     time::{Duration, Instant},
@@ -85,6 +86,24 @@ async fn ours(lab: &Native, endpoint: &Endpoint, rate: Option<u64>) -> (Vec<Requ
     (requests, each)
 }
 
+/// The microseconds of CPU for a request that is only sent on time and awaited: no TLS, parsing or record.
+async fn bare(endpoint: &Endpoint) -> f64 {
+    let connected = endpoint.from.connect(SocketAddr::new(endpoint.address.ip(), 80)).await;
+    let mut stream = connected.unwrap().into_std().unwrap();
+    stream
+        .set_nonblocking(false)
+        .and_then(|()| stream.set_read_timeout(Some(Duration::from_secs(10))))
+        .unwrap();
+    let (start, before, count) = (Instant::now(), cpu(UsageWho::RUSAGE_SELF), RATE * SECONDS);
+    for number in 0..count {
+        let due = start + Duration::from_secs(number) / RATE as u32;
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        stream.write_all(b"GET / HTTP/1.1\r\nHost: bare\r\n\r\n").unwrap();
+        assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
+    }
+    (cpu(UsageWho::RUSAGE_SELF) - before) / count as f64
+}
+
 /// A peer's count of requests, which follows `mark` in its output, and the microseconds of CPU for each.
 async fn theirs(lab: &Native, command: &str, mark: &str) -> (f64, f64) {
     let before = cpu(UsageWho::RUSAGE_CHILDREN);
@@ -96,7 +115,7 @@ pub async fn compare(lab: &Native) {
     let (pki, address) =
         (Pki::create(lab, &[SERVER]).unwrap(), SocketAddr::new(lab.host(SERVER).address, 443));
     let config = "global\n nbthread 1\n maxconn 4000\nfrontend all\n mode http\n timeout client 60s\n \
-        bind *:443 ssl crt both.pem alpn h2,http/1.1\n http-request return status 200 content-type text/plain string ok\n";
+        bind *:80\n bind *:443 ssl crt both.pem alpn h2,http/1.1\n http-request return status 200 content-type text/plain string ok\n";
     let script = format!(
         "import http from 'k6/http'; export default () => {{ http.get('https://{address}/') }};
          export const options = {{insecureSkipTLSVerify: true, scenarios: {{all: {{executor: 'constant-arrival-rate',
@@ -139,9 +158,10 @@ pub async fn compare(lab: &Native) {
                 ours(lab, &two, Some(1000)).await.0.iter().map(|one| one.late.seconds() * 1e3).collect(),
                 0.99,
             ),
+            bare(&one).await,
         ]);
     }
-    let [one, two, hey, k6, flat_out, wrk, late] =
+    let [one, two, hey, k6, flat_out, wrk, late, bare] =
         std::array::from_fn(|index| percentile(rounds.iter().map(|round| round[index]).collect(), 0.5));
     row(
         "CPU a request at 2000/s, HTTP/1.1",
@@ -154,6 +174,12 @@ pub async fn compare(lab: &Native) {
         format!("{two:.0} µs, k6 {k6:.0} µs: {:.2}", two / k6),
         "at most 0.2",
         two <= k6 / 5.0,
+    );
+    println!(
+        "  {:<44} {bare:.0} µs: {:.2} of hey, {:.2} of k6",
+        "the same for a bare loop, with no TLS",
+        bare / hey,
+        bare / k6
     );
     row(
         "flat out, HTTP/1.1",

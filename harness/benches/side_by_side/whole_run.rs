@@ -10,10 +10,10 @@ use std::{
 
 use chaos::lab::procs;
 use nix::unistd::Pid;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 use serde_json::Value;
 
-use crate::{CHAOS, row};
+use crate::{CHAOS, percentile, row};
 
 const SCENARIO: &str = include_str!("../../../scenarios/etcd-leader.yaml");
 
@@ -21,8 +21,25 @@ struct Watched {
     summary: Value,
     /// CPU seconds of etcd, the apiservers and HAProxy when the cluster first served.
     boot_cpu: f64,
+    /// CPU seconds of the delay line, which a kernel with netem does without.
+    delay_line_cpu: f64,
     /// The most that the harness's processes held together, with shared pages counted once.
     megabytes: f64,
+}
+
+impl Watched {
+    fn figure(&self, part: &str, name: &str) -> f64 {
+        self.summary[part][name].as_f64().unwrap()
+    }
+
+    /// Of the run's CPU.
+    fn percent(&self, seconds: f64) -> f64 {
+        100.0 * seconds / self.figure("accuracy", "run_cpu_s")
+    }
+}
+
+fn seconds(stats: impl Iterator<Item = Stat>) -> f64 {
+    stats.map(|stat| stat.utime + stat.stime).sum::<u64>() as f64 / procfs::ticks_per_second() as f64
 }
 
 fn watch(folder: &Path, scenario: &str) -> Watched {
@@ -35,17 +52,22 @@ fn watch(folder: &Path, scenario: &str) -> Watched {
         .stderr(Stdio::null());
     let mut child = command.spawn().unwrap();
     let (root, mut boot_cpu, mut bytes) = (Pid::from_raw(child.id() as i32), None, 0);
+    let mut delay_line_cpu: f64 = 0.0;
     let running =
         |name: &str| procs::running(root, name).into_iter().filter_map(|pid| Process::new(pid.as_raw()).ok());
     while child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(if boot_cpu.is_none() { 50 } else { 1000 }));
         if boot_cpu.is_some() {
-            let share = |process: Process| -> Option<u64> {
+            let share = |process: &Process| -> Option<u64> {
                 let sizes: HashMap<String, u64> =
                     process.smaps_rollup().ok()?.memory_map_rollup.0.pop()?.extension.map;
                 sizes.get("Pss").copied()
             };
-            bytes = bytes.max(running("chaos").filter_map(share).sum());
+            let ours: Vec<Process> = running("chaos").collect();
+            bytes = bytes.max(ours.iter().filter_map(share).sum());
+            let threads =
+                ours.iter().flat_map(Process::tasks).flatten().flatten().flat_map(|task| task.stat());
+            delay_line_cpu = delay_line_cpu.max(seconds(threads.filter(|stat| stat.comm == "delay line")));
         } else if fs::read_to_string(folder.join("out/history.jsonl"))
             .is_ok_and(|history| history.contains("\"ready\""))
         {
@@ -53,29 +75,30 @@ fn watch(folder: &Path, scenario: &str) -> Watched {
                 .into_iter()
                 .flat_map(running)
                 .filter_map(|process| process.stat().ok());
-            boot_cpu = Some(
-                stats.map(|stat| stat.utime + stat.stime).sum::<u64>() as f64
-                    / procfs::ticks_per_second() as f64,
-            );
+            boot_cpu = Some(seconds(stats));
         }
     }
     let summary = serde_json::from_slice(&fs::read(folder.join("out/summary.json")).unwrap()).unwrap();
-    Watched { summary, boot_cpu: boot_cpu.unwrap(), megabytes: bytes as f64 / 1e6 }
+    Watched { summary, boot_cpu: boot_cpu.unwrap(), delay_line_cpu, megabytes: bytes as f64 / 1e6 }
 }
 
 pub fn compare() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let Watched { summary, boot_cpu, megabytes } = watch(&folder.path().join("short"), SCENARIO);
-    let figure = |part: &str, name: &str| summary[part][name].as_f64().unwrap();
-    let (ready, floor) = (figure("setup", "ready_s"), boot_cpu / figure("setup", "cores"));
+    let rounds = [1, 2, 3].map(|round| watch(&folder.path().join(format!("short-{round}")), SCENARIO));
+    let median = |of: fn(&Watched) -> f64| percentile(rounds.iter().map(of).collect(), 0.5);
+    let ready = median(|run| run.figure("setup", "ready_s"));
+    let ratio = median(|run| run.figure("setup", "ready_s") * run.figure("setup", "cores") / run.boot_cpu);
     row(
         "three control planes ready",
-        format!("{ready:.1} s, their CPU by the cores {floor:.1} s: {:.2}", ready / floor),
+        format!("{ready:.1} s, to their CPU by the cores: {ratio:.2}"),
         "at most 1.3",
-        ready <= 1.3 * floor,
+        ratio <= 1.3,
     );
-    let share = 100.0 * figure("accuracy", "harness_cpu_s") / figure("accuracy", "run_cpu_s");
-    row("the harness's share of the CPU", format!("{share:.1}%"), "under 5%", share < 5.0);
+    let share = median(|run| run.percent(run.figure("accuracy", "harness_cpu_s")));
+    let found =
+        format!("{share:.1}%, with {:.1}% in the delay line", median(|run| run.percent(run.delay_line_cpu)));
+    row("the harness's share of the CPU", found, "under 5%", share < 5.0);
+    let megabytes = median(|run| run.megabytes);
     row("its memory", format!("{megabytes:.1} MB"), "under 40 MB", megabytes < 40.0);
 
     let longer = SCENARIO.replace("repeat: 3", "repeat: 30").replace("for: 5s", "for: 50s");

@@ -5,23 +5,33 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::try_join_all;
 
-use super::{Cluster, LIMIT, eventually, first_crash, poll, services};
-use crate::{history::quote, scenario::Node};
+use super::{Cluster, LIMIT, Member, eventually, first_crash, poll, services};
+use crate::{
+    history::quote,
+    scenario::{Node, Program},
+};
 
 /// For each control plane, so that a large cluster on a small host has time.
 const BOOT_LIMIT: Duration = Duration::from_secs(40);
 
 /// How long the next etcd member waits for the one before it, which is only to save time.
 const HEAD_START: Duration = Duration::from_secs(1);
+const ELECTION_LIMIT: Duration = Duration::from_secs(10);
 
 impl Cluster {
     /// Starts etcd and the apiservers, and waits until they are ready, with `cp1` leading.
     pub async fn start_control_planes(&self) -> Result<()> {
         let members = self.members().filter(|member| member.node != Node::Lb).collect();
-        tokio::select! {
-            ready = self.boot() => ready,
-            (member, exit) = first_crash(members) => Err(anyhow!("{member} {exit}")),
+        let (member, exit) = tokio::select! {
+            ready = self.boot() => return ready,
+            crash = first_crash(members) => crash,
+        };
+        // An apiserver gives up on a silent etcd after 20 s, and its last words say little of that.
+        if member.program == Program::Apiserver {
+            let exited = || format!("{member} exited with status {}", exit.status);
+            self.etcd_serves(member.node).await.with_context(exited)?;
         }
+        bail!("{member} {exit}")
     }
 
     async fn boot(&self) -> Result<()> {
@@ -44,17 +54,27 @@ impl Cluster {
         tokio::try_join!(self.create_namespace(), self.authorise_load()).map(drop)
     }
 
-    /// The error blames the node's etcd if that does not answer either.
     async fn wait_ready(&self, node: Node) -> Result<()> {
-        let (etcd, apiserver) = (&self.etcds[&node], &self.apiservers[&node]);
-        let limit = BOOT_LIMIT * self.etcds.len() as u32;
+        let (apiserver, limit) = (&self.apiservers[&node], BOOT_LIMIT * self.etcds.len() as u32);
         let ready = poll(limit, Duration::from_millis(100), async || apiserver.check("/readyz", LIMIT).await);
         let Err(error) = ready.await else { return Ok(()) };
-        let (suspect, error) = match etcd.gateway.status().await {
-            Ok(_) => (&apiserver.member, error),
-            Err(error) => (&etcd.member, error),
-        };
-        let words = suspect.process().map(|process| process.output().last_words()).unwrap_or_default();
-        bail!("{suspect} was not ready after {limit:?}: {error:#}{}", quote(&words))
+        self.etcd_serves(node).await?;
+        bail!(
+            "{} was not ready after {limit:?}: {error:#}{}",
+            apiserver.member,
+            last_words(&apiserver.member)
+        )
     }
+
+    async fn etcd_serves(&self, node: Node) -> Result<()> {
+        let etcd = &self.etcds[&node];
+        let status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await).await;
+        status
+            .map(drop)
+            .map_err(|error| anyhow!("{} does not serve: {error:#}{}", etcd.member, last_words(&etcd.member)))
+    }
+}
+
+fn last_words(member: &Member) -> String {
+    quote(&member.process().map(|process| process.output().last_words()).unwrap_or_default())
 }

@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use http::header;
+use http::{
+    HeaderValue, Uri, header,
+    uri::{Authority, Scheme},
+};
 use http_body_util::{BodyExt, Full};
 use hyper::{
     body::Incoming,
@@ -67,6 +70,7 @@ pub struct Stream {
 
 pub struct Client {
     endpoint: Endpoint,
+    authority: Authority,
     /// Each request in flight holds a reference to its slot.
     slots: RefCell<Vec<Rc<Slot>>>,
 }
@@ -104,7 +108,8 @@ impl Stream {
 
 impl Client {
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, slots: RefCell::default() }
+        let authority = endpoint.address.to_string().parse().expect("an address is an authority");
+        Self { endpoint, authority, slots: RefCell::default() }
     }
 
     /// Connects ahead of the first request, and says which backend answered.
@@ -147,17 +152,19 @@ impl Client {
     }
 
     async fn connection<'a>(&self, slot: &'a Slot) -> Result<&'a Connection> {
-        let dial = async || self.endpoint.dial().await.map_err(|error| format!("{error:#}"));
+        // Boxed, since a handshake's state is large and would be copied with every request.
+        let dial = async || Box::pin(self.endpoint.dial()).await.map_err(|error| format!("{error:#}"));
         slot.get_or_init(dial).await.as_ref().map_err(|error| anyhow!(error.clone()))
     }
 
     fn request(&self, call: &Call) -> Result<Request> {
-        let Endpoint { address, http, .. } = self.endpoint;
-        let builder = match http {
-            Http::Two => http::Request::builder().uri(format!("https://{address}{}", call.path)),
-            Http::One => http::Request::builder().uri(&call.path).header(header::HOST, address.to_string()),
+        let (builder, uri) = (http::Request::builder(), Uri::builder().path_and_query(call.path.as_str()));
+        let builder = match self.endpoint.http {
+            Http::Two => builder.uri(uri.scheme(Scheme::HTTPS).authority(self.authority.clone()).build()?),
+            Http::One => builder.uri(uri.build()?).header(header::HOST, self.authority.as_str()),
         };
-        let builder = builder.method(&call.method).header(header::USER_AGENT, "chaos");
+        let builder =
+            builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
         let builder = if call.body.is_empty() {
             builder
         } else {
