@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Repeated runs and long experiments, which are too slow for every change. Usage: soak.sh [EXPERIMENT...]
 # Results stay in results/soak. Any experiment that does not hold makes the exit code 1.
+# shellcheck disable=SC2317,SC2329 # The experiments are called by name.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit 4
 
@@ -135,23 +136,11 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-[ $# -gt 0 ] || set -- main busy no_delay reloads leaders compare leases incidents edges weakness presets fuzz
+experiments=(main busy no_delay reloads leaders compare leases incidents edges weakness presets fuzz)
+[ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
-  case $experiment in
-    main) main ;;
-    busy) busy ;;
-    no_delay) no_delay ;;
-    reloads) reloads ;;
-    leaders) leaders ;;
-    compare) compare ;;
-    leases) leases ;;
-    incidents) incidents ;;
-    edges) edges ;;
-    weakness) weakness ;;
-    presets) presets ;;
-    fuzz) fuzz ;;
-    *) echo "unknown experiment $experiment" >&2 && exit 2 ;;
-  esac
+  [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }
 done
+for experiment in "$@"; do "$experiment"; done
 echo "results: $root"
 exit "$failed"

@@ -21,10 +21,10 @@ use nix::sys::{
     time::TimeValLike,
 };
 
-use crate::{CLIENT, SERVER, number_after, output, percentile, row, start};
+use crate::{CLIENT, ROUNDS, SERVER, medians, number_after, output, percentile, row, start};
 
 const SECONDS: u64 = 5;
-const ROUNDS: usize = 3;
+
 const RATE: u64 = 2000;
 const CONNECTIONS: usize = 32;
 
@@ -161,8 +161,7 @@ pub async fn compare(lab: &Native) {
             bare(&one).await,
         ]);
     }
-    let [one, two, hey, k6, flat_out, wrk, late, bare] =
-        std::array::from_fn(|index| percentile(rounds.iter().map(|round| round[index]).collect(), 0.5));
+    let [one, two, hey, k6, flat_out, wrk, late, bare] = medians(&rounds);
     row(
         "CPU a request at 2000/s, HTTP/1.1",
         format!("{one:.0} µs, hey {hey:.0} µs: {:.2}", one / hey),

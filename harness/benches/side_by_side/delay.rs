@@ -9,7 +9,7 @@ use chaos::lab::{
 };
 use nix::sys::signal::Signal;
 
-use crate::{CLIENT, SERVER, number_after, output, percentile, row, start};
+use crate::{CLIENT, ROUNDS, SERVER, medians, number_after, output, percentile, row, start};
 
 const PINGS: usize = 1000;
 const EACH_WAY_MS: u64 = 10;
@@ -65,9 +65,9 @@ async fn with_wirefilter(
     measure: impl AsyncFnOnce() -> f64,
 ) -> f64 {
     let script = format!(
-        "ip tuntap add near mode tap; ip tuntap add far mode tap
-         sleep 600 | vde_switch --hub --tap near --sock $PWD/switch{delay_ms} & sleep 1
-         sleep 600 | wirefilter -v $PWD/switch{delay_ms}:tap://far -d {delay_ms} & sleep 1
+        "switch=$(mktemp -u -p $PWD); ip tuntap add near mode tap; ip tuntap add far mode tap
+         sleep 600 | vde_switch --hub --tap near --sock $switch & sleep 1
+         sleep 600 | wirefilter -v $switch:tap://far -d {delay_ms} & sleep 1
          ip address add 10.214.0.1/24 dev near; ip link set near up; ip link set far netns {server}
          nsenter -t {server} -n sh -c 'ip address add {BEYOND_WIREFILTER}/24 dev far; ip link set far up'; wait"
     );
@@ -111,10 +111,15 @@ pub async fn compare(lab: &Native) {
 
     let server = start(lab, SERVER, "exec iperf3 --server").await.pid().as_raw() as u32;
     delay(&routes, EACH_WAY_MS).await;
-    let ours = error_when_busy(lab, &address).await;
-    let theirs =
-        with_wirefilter(lab, server, EACH_WAY_MS, async || error_when_busy(lab, BEYOND_WIREFILTER).await)
-            .await;
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let ours = error_when_busy(lab, &address).await;
+        let theirs =
+            with_wirefilter(lab, server, EACH_WAY_MS, async || error_when_busy(lab, BEYOND_WIREFILTER).await)
+                .await;
+        rounds.push([ours, theirs]);
+    }
+    let [ours, theirs] = medians(&rounds);
     row(
         "round-trip error with busy cores, p99",
         format!("{ours:.1} ms, wirefilter {theirs:.1} ms: {:.2}", ours / theirs),

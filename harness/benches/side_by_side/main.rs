@@ -15,6 +15,7 @@ use chaos::{
 };
 
 const CHAOS: &str = env!("CARGO_BIN_EXE_chaos");
+const ROUNDS: usize = 3;
 const INSIDE: &str = "--inside";
 const CLIENT: Node = Node::Client;
 const SERVER: Node = Node::ControlPlane(1);
@@ -81,6 +82,11 @@ fn number_after(text: &str, mark: &str) -> f64 {
 fn percentile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+/// Of each figure, over the rounds.
+fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|index| percentile(rounds.iter().map(|round| round[index]).collect(), 0.5))
 }
 
 fn row(what: &str, found: String, target: &str, is_met: bool) {

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
 use serde_json::Value;
 
-use crate::{CHAOS, percentile, row};
+use crate::{CHAOS, ROUNDS, percentile, row};
 
 const SCENARIO: &str = include_str!("../../../scenarios/etcd-leader.yaml");
 
@@ -84,7 +84,9 @@ fn watch(folder: &Path, scenario: &str) -> Watched {
 
 pub fn compare() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let rounds = [1, 2, 3].map(|round| watch(&folder.path().join(format!("short-{round}")), SCENARIO));
+    let rounds = std::array::from_fn::<_, ROUNDS, _>(|round| {
+        watch(&folder.path().join(format!("short-{round}")), SCENARIO)
+    });
     let median = |of: fn(&Watched) -> f64| percentile(rounds.iter().map(of).collect(), 0.5);
     let ready = median(|run| run.figure("setup", "ready_s"));
     let ratio = median(|run| run.figure("setup", "ready_s") * run.figure("setup", "cores") / run.boot_cpu);

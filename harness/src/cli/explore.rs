@@ -12,7 +12,7 @@ use crate::{
             explore::{Budget, Exploration},
         },
     },
-    scenario::{FaultKind, Problem, Time},
+    scenario::{FaultKind, Time},
 };
 
 #[derive(clap::Args)]
@@ -45,13 +45,8 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<Exit> {
     let base = args.inputs.prepare(&args.scenario)?;
-    let capabilities = args.common.lab.choice()?.capabilities();
-    if let Some(why) = args.faults.iter().find_map(|kind| capabilities.lacks(kind)) {
-        return Err(Problem::explained(why).in_file("--faults", "").into());
-    }
-    let all = FaultKind::NAMES.iter().map(|&kind| kind.to_owned());
-    let kinds = if args.faults.is_empty() { all.collect() } else { args.faults };
-    let exploration = Exploration { kinds, max_faults: args.max_faults, break_quorum: args.break_quorum };
+    let exploration =
+        Exploration { kinds: args.faults, max_faults: args.max_faults, break_quorum: args.break_quorum };
 
     let budget = Budget { time: args.budget.0, schedules: args.schedules.map(usize::from) };
     args.common

@@ -27,9 +27,10 @@ impl Cluster {
             crash = first_crash(members) => crash,
         };
         // An apiserver gives up on a silent etcd after 20 s, and its last words say little of that.
-        if member.program == Program::Apiserver {
-            let exited = || format!("{member} exited with status {}", exit.status);
-            self.etcd_serves(member.node).await.with_context(exited)?;
+        if member.program == Program::Apiserver
+            && let Err(silent) = self.etcd_serves(member.node).await
+        {
+            bail!("{silent:#}\n{member} {exit}");
         }
         bail!("{member} {exit}")
     }
@@ -68,7 +69,10 @@ impl Cluster {
 
     async fn etcd_serves(&self, node: Node) -> Result<()> {
         let etcd = &self.etcds[&node];
-        let status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await).await;
+        let status = tokio::select! {
+        status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await) => status,
+        exit = etcd.member.crashed() => bail!("{} {exit}", etcd.member),
+        };
         status
             .map(drop)
             .map_err(|error| anyhow!("{} does not serve: {error:#}{}", etcd.member, last_words(&etcd.member)))

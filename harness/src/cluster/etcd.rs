@@ -4,7 +4,7 @@
 
 use std::{net::SocketAddr, rc::Rc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{Call, Client, Endpoint, Member, Site, member::command_line};
@@ -130,6 +130,12 @@ impl Gateway {
         // The key is "chaos", in base64.
         self.0.call(&Call::post("/v3/kv/put", &json!({"key": "Y2hhb3M="})), limit).await?.success().map(drop)
     }
+}
+
+/// A deposed leader may not know it yet, so the claim with the highest term holds.
+pub fn leader_among<T>(members: impl IntoIterator<Item = (T, Status)>) -> Result<(T, Status)> {
+    let claims = members.into_iter().filter(|(_, status)| status.leads());
+    claims.max_by_key(|(_, status)| status.term).context("etcd has no leader")
 }
 
 impl Status {

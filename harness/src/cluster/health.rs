@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::Instant;
 
-use super::{Cluster, Status, poll};
+use super::{Cluster, Status, etcd::leader_among, poll};
 use crate::scenario::Node;
 
 impl Cluster {
@@ -20,10 +20,8 @@ impl Cluster {
             .collect()
     }
 
-    /// A deposed leader may not know it yet, so the claim with the highest term holds.
     pub async fn leader(&self) -> Result<(Node, Status)> {
-        let claims = self.statuses().await.into_iter().filter(|(_, status)| status.leads());
-        claims.max_by_key(|(_, status)| status.term).context("etcd has no leader")
+        leader_among(self.statuses().await)
     }
 
     /// Asks the leader to hand over to a node, unless that node leads already.
@@ -47,7 +45,7 @@ impl Cluster {
         };
         let nodes: Vec<Node> = self.etcds.keys().copied().filter(is_whole).collect();
         let statuses = self.statuses().await;
-        let leader = statuses.values().find(|status| status.leads()).context("etcd has no leader")?;
+        let (_, leader) = leader_among(statuses.clone())?;
         if let Some(node) =
             nodes.iter().find(|node| statuses.get(node).is_none_or(|status| status.leader != leader.id))
         {

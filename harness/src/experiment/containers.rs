@@ -63,10 +63,8 @@ pub fn for_docker(
         Ok((parts(&containers, plan, mirror, observer).await?, place))
     });
     // Asking an image anything takes a container.
-    if has_engine {
-        clean::after_own(owner)?;
-    }
-    provided
+    let cleaned = if has_engine { clean::after_own(owner) } else { Ok(()) };
+    provided.and_then(|provided| cleaned.map(|()| provided))
 }
 
 async fn permit(containers: &Containers, observer: &mut dyn Observer) -> Result<Permit> {

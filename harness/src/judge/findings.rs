@@ -172,7 +172,7 @@ impl Run {
         };
         Some(match stalled.iter().filter_map(blamed).collect::<HashSet<_>>().len() {
             0 => {
-                let trials = self.trials.iter().filter(|trial| trial.phase == phase).count();
+                let trials = self.trial_count(phase);
                 format!(
                     "{} of {} stalled requests: {detail}",
                     self.value(Metric::StalledTrials, Scope::Phase(phase)),

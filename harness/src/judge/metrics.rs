@@ -54,27 +54,22 @@ impl Run {
     /// Whether the scenario has a load, and the backend the means, to show the metric at all.
     pub(super) fn can_show(&self, metric: Metric, labels: &Labels) -> bool {
         let scenario = &self.start.scenario;
-        let shows = |load: &Load| match (metric, load) {
-            (Metric::WriteGap | Metric::LostWrites, Load::Requests(keys)) => keys.writes(),
-            (Metric::StaleReads, Load::Requests(keys)) => keys.reads(),
-            (Metric::WatchMissed, Load::Watch(keys)) => !keys.idle && scenario.watched().is_some(),
-            (Metric::WatchCuts, Load::Watch(_))
-            | (Metric::LeaseLost, Load::Lease(_))
-            | (Metric::ExecFailures, Load::Exec(_)) => true,
-            _ => false,
+        let has = |shows: &dyn Fn(&Load) -> bool| {
+            scenario.load.iter().any(|(name, load)| is_load(labels, name) && shows(load))
         };
-        let needs_load = matches!(
-            metric,
-            Metric::WriteGap
-                | Metric::LostWrites
-                | Metric::StaleReads
-                | Metric::WatchMissed
-                | Metric::WatchCuts
-                | Metric::LeaseLost
-                | Metric::ExecFailures
-        );
-        let has_load =
-            !needs_load || scenario.load.iter().any(|(name, load)| is_load(labels, name) && shows(load));
+        let has_load = match metric {
+            Metric::WriteGap | Metric::LostWrites => {
+                has(&|load| matches!(load, Load::Requests(keys) if keys.writes()))
+            }
+            Metric::StaleReads => has(&|load| matches!(load, Load::Requests(keys) if keys.reads())),
+            Metric::WatchMissed => {
+                scenario.watched().is_some() && has(&|load| matches!(load, Load::Watch(keys) if !keys.idle))
+            }
+            Metric::WatchCuts => has(&|load| matches!(load, Load::Watch(_))),
+            Metric::LeaseLost => has(&|load| matches!(load, Load::Lease(_))),
+            Metric::ExecFailures => has(&|load| matches!(load, Load::Exec(_))),
+            _ => true,
+        };
         has_load && !self.start.unmeasured.contains(&metric.to_string())
     }
 
@@ -181,7 +176,7 @@ impl Run {
                 previous = write.end;
             }
         }
-        let stopped = self.load_stopped.unwrap_or(self.last);
+        let stopped = self.load_ended();
         longest.max((tried && window.contains(&stopped)).then(|| stopped - previous))
     }
 }

@@ -13,6 +13,7 @@ mod safety;
 mod samples;
 pub mod spread;
 pub mod steps;
+mod summarise;
 mod summary;
 mod verdict;
 mod watches;

@@ -168,7 +168,7 @@ impl Run {
     fn take(&mut self, event: Event) {
         let t = event.time();
         self.last = self.last.max(t);
-        let of_load = |load: &str| Labels { load: Some(load.to_owned()), ..Labels::default() };
+
         let of_node = |node: Node| Labels { node: Some(node), ..Labels::default() };
         match event {
             Event::Request(request) => self.take_request(request, Kind::Request),
@@ -332,7 +332,6 @@ impl Run {
         }
         self.samples.all = samples;
 
-        let of_load = |load: &String| Labels { load: Some(load.clone()), ..Labels::default() };
         let missed: Vec<(Micros, Labels)> = self
             .watchers
             .iter()
@@ -340,7 +339,7 @@ impl Run {
             .collect();
         missed.into_iter().for_each(|(t, labels)| self.mark(t, Metric::WatchMissed, labels, 1.0, ""));
         // A lease that was never renewed again has a gap too.
-        let stopped = self.load_stopped.unwrap_or(self.last);
+        let stopped = self.load_ended();
         for (load, renewed) in std::mem::take(&mut self.renewals) {
             self.mark(stopped, Metric::LeaseGap, of_load(&load), (stopped - renewed).seconds(), "");
         }
@@ -351,6 +350,14 @@ impl Run {
         let known = &self.leaders[..self.leaders.partition_point(|(since, _)| *since <= time)];
         let leader = known.iter().rev().find_map(|(_, node)| *node)?;
         Some(if node? == leader { Role::Leader } else { Role::Follower })
+    }
+
+    pub(super) fn load_ended(&self) -> Micros {
+        self.load_stopped.unwrap_or(self.last)
+    }
+
+    pub(super) fn trial_count(&self, phase: usize) -> usize {
+        self.trials.iter().filter(|trial| trial.phase == phase).count()
     }
 
     pub fn trial_at(&self, time: Micros) -> Option<&Trial> {
@@ -372,4 +379,8 @@ impl Run {
     pub fn phases(&self) -> impl Iterator<Item = usize> {
         (0..self.start.scenario.phases.len()).filter(|&phase| self.window(Scope::Phase(phase)).is_some())
     }
+}
+
+fn of_load(load: &str) -> Labels {
+    Labels { load: Some(load.to_owned()), ..Labels::default() }
 }

@@ -64,8 +64,11 @@ impl WallClock {
 
     /// When, in the run, an operation began. Of a time that the wall clock showed twice, the later.
     fn place(&self, start: f64, seconds: f64) -> Option<f64> {
-        let mut guesses = self.offsets.iter().rev().map(|(offset, held)| (start - offset, held));
-        let found = guesses.find(|(due, held)| held.contains(due) && due + seconds <= self.now + SLACK);
+        let ending_by = |latest: f64| {
+            let mut guesses = self.offsets.iter().rev().map(|(offset, held)| (start - offset, held));
+            guesses.find(|(due, held)| held.contains(due) && due + seconds <= latest)
+        };
+        let found = ending_by(self.now + LEAST_STEP).or_else(|| ending_by(self.now + SLACK));
         found.map(|(due, _)| due).filter(|_| seconds >= 0.0)
     }
 }
@@ -131,5 +134,7 @@ mod tests {
         let placed = [5004.0, 8615.0, 1425.0, 5015.0, 1440.0, 0.0].map(|start| clock.place(start, 1.0));
         assert_eq!(placed, [Some(4.0), Some(15.0), Some(25.0), None, None, None]);
         assert_eq!([clock.place(1425.0, -1.0), clock.place(1425.0, 60.0)], [None, None]);
+        clock.note(30.2, 1429.2);
+        assert_eq!(clock.place(1429.5, 0.5), Some(29.5));
     }
 }

@@ -1,8 +1,8 @@
 //! What rules on a scenario are written with. Each refusal names the path of the key to blame.
 
-use std::fmt::Display;
+use std::{fmt::Display, path::PathBuf};
 
-use super::{Cluster, Node, Problem, Selector, Time};
+use super::{Cluster, Node, Preset, Problem, Selector, Time};
 
 const MAX_DELAY: Time = Time::secs(10);
 
@@ -22,6 +22,14 @@ pub fn require(holds: bool, path: impl Into<String>, message: impl Display) -> C
 
 pub fn under(prefix: impl Display, checked: Checked) -> Checked {
     checked.map_err(|refusal| Refusal { path: format!("{prefix}/{}", refusal.path), ..refusal })
+}
+
+pub(super) fn one_base(preset: Option<Preset>, template: Option<&PathBuf>) -> Checked {
+    require(
+        preset.is_none() || template.is_none(),
+        "preset",
+        "`template` replaces the preset, so give only one of them",
+    )
 }
 
 pub(super) fn within_delay(path: &str, delay: Option<Time>) -> Checked {

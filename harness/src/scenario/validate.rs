@@ -71,8 +71,7 @@ fn cluster(cluster: &Cluster) -> Checked {
         )?;
     }
     let balancer = &cluster.load_balancer;
-    let message = "`template` replaces the preset, so give only one of them";
-    require(balancer.preset.is_none() || balancer.template.is_none(), "load_balancer/preset", message)?;
+    under("load_balancer", one_base(balancer.preset, balancer.template.as_ref()))?;
     require(
         balancer.nofile.is_none_or(|limit| limit >= 16),
         "load_balancer/nofile",

@@ -57,7 +57,7 @@ done
 sample first "$first""#;
     let rest = "
 load: {api: {requests: {rate: 50/s}}, mine: {exec: {command: [sh, program], ready: began}}}
-phases: [{for: 5s, checks: [errors == 0, latency.p50 >= 20ms, latency.max < 2s], faults: [netem: {between: [client, lb], rtt: 20ms}]}]";
+phases: [{for: 5s, checks: [errors == 0,  latency.max < 2s], faults: [netem: {between: [client, lb], rtt: 20ms}]}]";
     let place = Place::new().with("s.yaml", format!("{SMALL}{rest}"));
     let (place, _turn) = (place.with("program", program).with("offset", "+0\n"), turn());
     let mut command = place.command(&["run", "s.yaml", "--out", "out"]);
@@ -76,6 +76,12 @@ phases: [{for: 5s, checks: [errors == 0, latency.p50 >= 20ms, latency.max < 2s],
     let run = Run::read(place, child.wait_with_output().unwrap().into());
     assert!(!run.exits(0).ended.stderr.contains("LD_PRELOAD"), "libfaketime is not installed");
     assert!(run.summary["duration_s"].as_f64().unwrap() < 120.0 && run.metric("requests") >= 250.0);
+    let moment = |event: &str| run.events(event)[0]["t"].as_f64().unwrap();
+    let delayed = moment("injected")..moment("healing") - 1.0;
+    for request in run.events("request") {
+        let [due, ended] = ["due", "t"].map(|key| request[key].as_f64().unwrap());
+        assert!(!delayed.contains(&due) || ended - due >= 0.02, "{request}");
+    }
     let due =
         |verb: &str| run.events("sample").iter().find(|one| one["verb"] == verb).unwrap()["due"].as_f64();
     assert!(["first", "ahead", "behind"].map(due).is_sorted());

@@ -33,6 +33,9 @@ fn what_a_backend_cannot_do_is_refused_with_its_line() {
         .exits(2)
         .complains("disk.yaml:4")
         .complains("only the native backend");
+    with_engine(NO_ENGINE, &["explore", "etcd-leader", "--faults", "netem,slow_disk", "--backend", "docker"])
+        .exits(2)
+        .complains("--faults: only the native backend");
     let one_point = "slow=[],[slow_disk: {node: any, fsync: 1ms}]";
     with_engine(NO_ENGINE, &["sweep", "vary.yaml", "--vary", one_point, "--backend", "docker"])
         .exits(2)

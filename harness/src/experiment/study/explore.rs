@@ -16,7 +16,7 @@ use crate::{
     judge::{Verdict, words},
     lab::Capabilities,
     report::{study::Page, tables::Table},
-    scenario::{Diagnostic, Problem, Scenario},
+    scenario::{Diagnostic, FaultKind, Problem, Scenario},
 };
 
 /// The run with no faults, which shows that the checks can pass at all.
@@ -25,6 +25,7 @@ const MAX_SCHEDULES: usize = 9999;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exploration {
+    /// Empty for all that the backend has.
     pub kinds: Vec<String>,
     /// In one phase.
     pub max_faults: u16,
@@ -40,15 +41,20 @@ pub struct Budget {
 }
 
 impl Exploration {
-    /// Without the kinds that a backend lacks.
-    pub(super) fn within(&self, capabilities: Capabilities) -> Self {
-        let kinds = self.kinds.iter().filter(|kind| capabilities.lacks(kind).is_none());
-        Self { kinds: kinds.cloned().collect(), ..*self }
+    fn within(&self, capabilities: Capabilities) -> Self {
+        let all = FaultKind::NAMES
+            .iter()
+            .filter(|kind| capabilities.lacks(kind).is_none())
+            .map(|&kind| kind.to_owned());
+        Self { kinds: if self.kinds.is_empty() { all.collect() } else { self.kinds.clone() }, ..*self }
     }
 
-    pub(super) fn check(&self, base: &Prepared) -> Result<(), Diagnostic> {
+    pub(super) fn check(&self, base: &Prepared, capabilities: Capabilities) -> Result<(), Diagnostic> {
+        if let Some(why) = self.kinds.iter().find_map(|kind| capabilities.lacks(kind)) {
+            return Err(Problem::explained(why).in_file("--faults", ""));
+        }
         let scenario = &base.plan.scenario;
-        if schedule::draw(scenario, self, 0).faults().next().is_some() {
+        if schedule::draw(scenario, &self.within(capabilities), 0).faults().next().is_some() {
             return Ok(());
         }
         let problem = Problem::new(format!(

@@ -88,7 +88,7 @@ impl<'a> Study<'a> {
         match &question {
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,
-            Question::Explore(exploration) => exploration.within(capabilities).check(&base)?,
+            Question::Explore(exploration) => exploration.check(&base, capabilities)?,
             Question::Shrink(_) => {}
         }
         let manifest = Manifest::new(&base, setting.venue, question, setting.shard);

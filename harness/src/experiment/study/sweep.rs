@@ -92,26 +92,25 @@ impl Sweep {
 
     /// A point that cannot run stops no other. Each such error is returned beside the answer.
     pub fn run(&self, study: &mut Study<'_>) -> Result<(Answer, Vec<anyhow::Error>)> {
-        let mut errors = Vec::new();
-        let work = self.visit(study, &mut errors);
-        Ok((study.conclude(self.answer(&study.records.manifest, &study.done), work)?, errors))
-    }
-
-    fn visit(&self, study: &mut Study<'_>, errors: &mut Vec<anyhow::Error>) -> Result<()> {
-        let plan = self.plan(study.seed("order"), study.setting.shard);
+        let (plan, mut errors) =
+            (self.plan(study.seed("order"), study.setting.shard), Vec::<anyhow::Error>::new());
         for (index, Planned { name, settings, round }) in plan.iter().enumerate() {
             // Each round has one seed, so that its points differ only in the vars.
             let prepared = study.base.with(settings, study.seed(&format!("round {round}")))?;
             let number = if self.repeat > 1 { format!(" #{round}") } else { String::new() };
             match study.run(name, &(title(settings) + &number), prepared, plan.len() - index) {
                 Err(error) if error.is::<Interrupted>() => break,
-                // Where nothing has worked yet, the host is the likelier cause.
-                Err(error) if errors.len() == 1 && index == 1 => return Err(error),
                 Err(error) => errors.push(error),
                 Ok(_) => {}
             }
+            // Where the first two fail alike, the host is the likelier cause.
+            if let (1, [first, second]) = (index, &errors[..])
+                && first.root_cause().to_string() == second.root_cause().to_string()
+            {
+                break;
+            }
         }
-        Ok(())
+        Ok((study.conclude(self.answer(&study.records.manifest, &study.done), Ok(()))?, errors))
     }
 
     /// Each point of the grid, with its runs.

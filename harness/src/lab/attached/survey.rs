@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeSet, HashMap},
     net::IpAddr,
-    rc::Rc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     lab::{
-        Host, Namespace,
+        Host,
         docker::{Engine, containers},
         procs,
     },
@@ -115,8 +114,7 @@ impl ControlPlanes {
 
 impl Container {
     pub async fn host(&self, engine: &Engine) -> Result<Host> {
-        let namespace = Namespace::of(&self.name, engine.running(&self.id, &self.name).await?)?;
-        Host::find(Rc::new(namespace), self.address).await
+        engine.host(&self.id, &self.name, self.address).await
     }
 
     pub async fn read(&self, engine: &Engine, path: &str) -> Result<String> {

@@ -1,6 +1,6 @@
 //! A run's own containers. Each carries the run's label from the moment that it exists.
 
-use std::{collections::HashMap, net::IpAddr, path::Path, rc::Rc, time::Duration};
+use std::{collections::HashMap, net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use bollard::{
@@ -15,7 +15,7 @@ use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::watch};
 use super::{Engine, Image, Owner, image::LIBRARIES, owner::LABEL};
 use crate::{
     history::Exit,
-    lab::{Host, Namespace, Output, Process, ProcessSpec, output::LAST_WORDS},
+    lab::{Host, Output, Process, ProcessSpec, output::LAST_WORDS},
     scenario::{IpFamily, Node},
 };
 
@@ -108,9 +108,8 @@ impl Containers {
             .start_container(&id, None)
             .await
             .with_context(|| format!("cannot start {node}'s container"))?;
-        let namespace = Namespace::of(&node.to_string(), self.engine.running(&id, &node.to_string()).await?)?;
         let address = address(&self.engine, &id, network, family).await?;
-        Ok((id, Host::find(Rc::new(namespace), address).await?))
+        self.engine.host(&id, &node.to_string(), address).await.map(|host| (id, host))
     }
 
     /// Starts a program in a container that shares a node's network. `shared` is seen there as it is here.

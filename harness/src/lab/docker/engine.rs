@@ -1,22 +1,22 @@
 //! The Docker engine: reaching it, seeing that it shares this kernel, and the few things asked of any container.
 
-use std::{env, fs, io::Read, net::IpAddr, time::Duration};
+use std::{env, fs, net::IpAddr, rc::Rc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bollard::{
-    API_DEFAULT_VERSION, Docker,
-    errors::Error,
-    models::ContainerInspectResponse,
-    query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions, WaitContainerOptions},
+    API_DEFAULT_VERSION, Docker, errors::Error, models::ContainerInspectResponse,
+    query_parameters::WaitContainerOptions,
 };
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use nix::unistd::Pid;
+
+use crate::lab::{Host, Namespace};
 
 const SOCKET: &str = "unix:///var/run/docker.sock";
 /// Seconds until the engine begins an answer. Importing an image takes longest.
-const PATIENCE: u64 = 300;
+pub(super) const PATIENCE: u64 = 300;
 const GREETING: Duration = Duration::from_secs(10);
-const MAX_FILE: usize = 8 << 20;
+
 const IN_A_CONTAINER: &str =
     "run chaos on the engine's own host, or in a container on that engine (see docs/docker.md)";
 
@@ -103,6 +103,10 @@ impl Engine {
         })
     }
 
+    pub(in crate::lab) async fn host(&self, id: &str, name: &str, address: IpAddr) -> Result<Host> {
+        Host::find(Rc::new(Namespace::of(name, self.running(id, name).await?)?), address).await
+    }
+
     /// Its status once it stops, also where a restart policy starts it again.
     pub(in crate::lab) async fn exit(&self, id: &str, condition: &str) -> i32 {
         let options = WaitContainerOptions { condition: condition.to_owned() };
@@ -111,41 +115,6 @@ impl Engine {
             Some(Err(Error::DockerContainerWaitError { code, .. })) => code as i32,
             _ => -1,
         }
-    }
-
-    /// A file with its owner and mode. The engine resolves the path, so no link in it can lead out of the container.
-    async fn entry(&self, id: &str, path: &str) -> Result<(tar::Header, String)> {
-        let options = DownloadFromContainerOptions { path: path.to_owned() };
-        let (mut chunks, mut archive) = (self.0.download_from_container(id, Some(options)), Vec::new());
-        while let Some(chunk) = chunks.try_next().await? {
-            archive.extend(chunk);
-            ensure!(archive.len() < MAX_FILE, "it is larger than 8MiB");
-        }
-        let mut archive = tar::Archive::new(archive.as_slice());
-        let mut entry = archive.entries()?.next().ok_or(anyhow!("it is empty"))??;
-        ensure!(entry.header().entry_type().is_file(), "it is no plain file");
-        let mut text = String::new();
-        entry.read_to_string(&mut text)?;
-        Ok((entry.header().clone(), text))
-    }
-
-    pub(in crate::lab) async fn read(&self, id: &str, path: &str) -> Result<String> {
-        Ok(self.entry(id, path).await.with_context(|| format!("cannot read {path}"))?.1)
-    }
-
-    /// Replaces a file's text, and keeps its owner and mode.
-    pub(in crate::lab) async fn overwrite(&self, id: &str, path: &str, text: &str) -> Result<()> {
-        let (mut header, _) = self.entry(id, path).await?;
-        header.set_size(text.len() as u64);
-        let (folder, name) = path.rsplit_once('/').context("the path has no folder")?;
-        let mut archive = tar::Builder::new(Vec::new());
-        archive.append_data(&mut header, name, text.as_bytes())?;
-        let options = UploadToContainerOptions { path: format!("{folder}/"), ..Default::default() };
-        let body = bollard::body_full(archive.into_inner()?.into());
-        self.0
-            .upload_to_container(id, Some(options), body)
-            .await
-            .with_context(|| format!("cannot write {path}"))
     }
 }
 
@@ -159,16 +128,4 @@ fn is_loopback(host: &str) -> bool {
 
 pub fn is_missing(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
-}
-
-/// Held while images are made or leftovers removed, so that two commands do not both do it.
-pub async fn turn() -> Result<fs::File> {
-    let folder = fs::File::open(super::owner::SCRATCH_ROOT)?;
-    for _ in 0..PATIENCE * 20 {
-        if folder.try_lock().is_ok() {
-            return Ok(folder);
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    bail!("another chaos has been making images or cleaning up for {PATIENCE} s")
 }

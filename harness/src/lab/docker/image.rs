@@ -69,7 +69,7 @@ impl Engine {
         let stamps: Vec<_> = files.values().map(stamp).collect::<Result<_, _>>()?;
         let (repository, tag) =
             (format!("{MADE_HERE}{name}"), format!("{:016x}", derive_seed(0, &format!("{stamps:?}"))));
-        let (full_name, _turn) = (format!("{repository}:{tag}"), engine::turn().await?);
+        let (full_name, _turn) = (format!("{repository}:{tag}"), super::turn().await?);
         if let Some(image) = self.image(&full_name).await? {
             return Ok(image);
         }

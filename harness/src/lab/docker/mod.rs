@@ -5,10 +5,12 @@
 
 pub(super) mod containers;
 pub(super) mod engine;
+mod files;
 mod image;
 mod leftovers;
 mod owner;
 mod pull;
+mod turn;
 
 use std::{
     cell::RefCell,
@@ -28,10 +30,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     containers::{Containers, HOLDER},
-    engine::{Absent, Engine, is_missing, turn},
+    engine::{Absent, Engine, is_missing},
     image::Image,
     leftovers::Leftovers,
     owner::Owner,
+    turn::turn,
 };
 use super::{Backend, Capabilities, Host, Process, ProcessSpec, spawn};
 use crate::scenario::{Cluster, IpFamily, Node};

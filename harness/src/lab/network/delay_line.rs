@@ -1,7 +1,8 @@
 //! The shaper for kernels without netem: one thread that reads frames at the far end of every lane,
 //! holds them, and writes them back.
 //!
-//! A delay counts from the kernel's stamp on the frame, so the thread's wait for a core before reading is not added.
+//! A delay counts from the kernel's stamp on the frame, so a wait for a core before reading it is not added,
+//! unless it is longer than `OLDEST_STAMP`.
 
 use std::{
     cmp::Reverse,

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Dice, Drawn, Keys};
 use crate::scenario::{
     Cluster, Node, Preset, Selector, is_default,
-    rule::{Checked, control_planes, require},
+    rule::{Checked, control_planes, one_base},
 };
 
 /// What is given here stays in force after a reload that works.
@@ -42,8 +42,7 @@ impl Keys for Reload {
     const LASTS: bool = false;
 
     fn check(&self, cluster: &Cluster) -> Checked {
-        let is_one = self.preset.is_none() || self.template.is_none();
-        require(is_one, "preset", "give `preset` or `template`, not both")?;
+        one_base(self.preset, self.template.as_ref())?;
         control_planes("backends", self.backends.as_deref().unwrap_or_default(), cluster)
     }
 

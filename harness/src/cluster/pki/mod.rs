@@ -1,6 +1,8 @@
-//! The run's own certificate authority, or what it borrows from an attached cluster. Keys are only ever in memory.
+//! The TLS of a run's clients and services, on certificates of its own or on an attached cluster's.
 //!
-//! Ours are ECDSA, which is quick.
+//! Keys are only ever in memory.
+
+mod issue;
 
 use std::{
     fs,
@@ -10,10 +12,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
-    IsCa, KeyPair, KeyUsagePurpose,
-};
 use tokio_rustls::rustls::{
     ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, ServerConfig, WantsVerifier, WantsVersions,
     client::Resumption,
@@ -22,10 +20,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::http::Tls;
-use crate::{
-    lab::Backend,
-    scenario::{Http, Node, User},
-};
+use crate::scenario::{Http, Node, User};
 
 /// The group of the user that the load runs as.
 pub const LOAD_GROUP: &str = "chaos:load";
@@ -67,43 +62,6 @@ struct Identity {
 }
 
 impl Pki {
-    pub fn create(lab: &dyn Backend, control_planes: &[Node]) -> Result<Self> {
-        let folder = lab.scratch().join("pki");
-        fs::create_dir(&folder)?;
-        let mut params = subject("chaos", None, Vec::new())?;
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        fs::write(folder.join("ca.crt"), authority.pem())?;
-        let mut roots = RootCertStore::empty();
-        roots.add(authority.der().clone())?;
-
-        let tokens = KeyPair::generate()?;
-        fs::write(folder.join("sa.key"), tokens.serialize_pem())?;
-        fs::write(folder.join("sa.pub"), tokens.public_key_pem())?;
-
-        let issue = |name: &str, group: Option<&str>, hosts: Vec<String>| {
-            issue(&folder, &authority, name, group, hosts)
-        };
-        let mut servers = Vec::new();
-        for &node in control_planes {
-            let ours = [node, Node::Lb]
-                .into_iter()
-                .flat_map(|node| [node.to_string(), lab.host(node).address.to_string()]);
-            let hosts = ours.chain(["localhost", "127.0.0.1", "::1"].map(str::to_owned)).collect();
-            servers.push((node, issue(&node.to_string(), None, hosts)?));
-        }
-        Ok(Self {
-            admin: issue("admin", Some("system:masters"), Vec::new())?,
-            user: issue("chaos", Some(LOAD_GROUP), Vec::new())?,
-            backends: servers.iter().map(|(node, identity)| (identity.certificate.clone(), *node)).collect(),
-            servers,
-            roots: Arc::new(roots),
-            folder,
-            etcd: None,
-        })
-    }
-
     /// With `scratch`, the files that users' commands need are written there.
     pub fn borrow(scratch: Option<&Path>, from: &Borrowed) -> Result<Self> {
         let folder = scratch.map(|scratch| scratch.join("pki"));
@@ -206,36 +164,4 @@ fn builder<Side: ConfigSide>(
     start(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("the default provider has the default versions")
-}
-
-fn subject(name: &str, group: Option<&str>, hosts: Vec<String>) -> Result<CertificateParams> {
-    let mut params = CertificateParams::new(hosts)?;
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
-    if let Some(group) = group {
-        params.distinguished_name.push(DnType::OrganizationName, group);
-    }
-    Ok(params)
-}
-
-fn issue(
-    folder: &Path,
-    authority: &CertifiedIssuer<'_, KeyPair>,
-    name: &str,
-    group: Option<&str>,
-    hosts: Vec<String>,
-) -> Result<Identity> {
-    let mut params = subject(name, group, hosts)?;
-    // An etcd member is a client of its peers, and of itself for the JSON gateway.
-    params.extended_key_usages =
-        vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
-    let certificate = params.signed_by(&key, authority)?;
-    fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
-    fs::write(folder.join(format!("{name}.key")), key.serialize_pem())?;
-    Ok(Identity {
-        certificate: certificate.der().clone(),
-        key: PrivateKeyDer::Pkcs8(key.serialize_der().into()),
-    })
 }

@@ -1,0 +1,84 @@
+//! The run's own certificate authority. Its keys are ECDSA, which is quick.
+
+use std::{fs, path::Path, sync::Arc};
+
+use anyhow::Result;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
+    IsCa, KeyPair, KeyUsagePurpose,
+};
+use tokio_rustls::rustls::{RootCertStore, pki_types::PrivateKeyDer};
+
+use super::{Identity, LOAD_GROUP, Pki};
+use crate::{lab::Backend, scenario::Node};
+
+impl Pki {
+    pub fn create(lab: &dyn Backend, control_planes: &[Node]) -> Result<Self> {
+        let folder = lab.scratch().join("pki");
+        fs::create_dir(&folder)?;
+        let mut params = subject("chaos", None, Vec::new())?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        fs::write(folder.join("ca.crt"), authority.pem())?;
+        let mut roots = RootCertStore::empty();
+        roots.add(authority.der().clone())?;
+
+        let tokens = KeyPair::generate()?;
+        fs::write(folder.join("sa.key"), tokens.serialize_pem())?;
+        fs::write(folder.join("sa.pub"), tokens.public_key_pem())?;
+
+        let issue = |name: &str, group: Option<&str>, hosts: Vec<String>| {
+            issue(&folder, &authority, name, group, hosts)
+        };
+        let mut servers = Vec::new();
+        for &node in control_planes {
+            let ours = [node, Node::Lb]
+                .into_iter()
+                .flat_map(|node| [node.to_string(), lab.host(node).address.to_string()]);
+            let hosts = ours.chain(["localhost", "127.0.0.1", "::1"].map(str::to_owned)).collect();
+            servers.push((node, issue(&node.to_string(), None, hosts)?));
+        }
+        Ok(Self {
+            admin: issue("admin", Some("system:masters"), Vec::new())?,
+            user: issue("chaos", Some(LOAD_GROUP), Vec::new())?,
+            backends: servers.iter().map(|(node, identity)| (identity.certificate.clone(), *node)).collect(),
+            servers,
+            roots: Arc::new(roots),
+            folder,
+            etcd: None,
+        })
+    }
+}
+
+fn subject(name: &str, group: Option<&str>, hosts: Vec<String>) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    if let Some(group) = group {
+        params.distinguished_name.push(DnType::OrganizationName, group);
+    }
+    Ok(params)
+}
+
+fn issue(
+    folder: &Path,
+    authority: &CertifiedIssuer<'_, KeyPair>,
+    name: &str,
+    group: Option<&str>,
+    hosts: Vec<String>,
+) -> Result<Identity> {
+    let mut params = subject(name, group, hosts)?;
+    // An etcd member is a client of its peers, and of itself for the JSON gateway.
+    params.extended_key_usages =
+        vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+    params.use_authority_key_identifier_extension = true;
+    let key = KeyPair::generate()?;
+    let certificate = params.signed_by(&key, authority)?;
+    fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
+    fs::write(folder.join(format!("{name}.key")), key.serialize_pem())?;
+    Ok(Identity {
+        certificate: certificate.der().clone(),
+        key: PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+    })
+}

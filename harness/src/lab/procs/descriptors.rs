@@ -1,0 +1,58 @@
+//! What a process holds open.
+
+use std::collections::{BTreeMap, HashMap};
+
+use nix::unistd::Pid;
+use procfs::{
+    net::TcpState,
+    process::{FDTarget, Process},
+};
+
+use crate::history::LISTENER;
+
+/// Whether it holds a TCP connection whose other end has this port.
+pub fn has_connection_from(pid: Pid, port: u16) -> bool {
+    let Ok(process) = Process::new(pid.as_raw()) else { return false };
+    let sockets = process.tcp().into_iter().chain(process.tcp6()).flatten();
+    let inodes: Vec<u64> =
+        sockets.filter(|socket| socket.remote_address.port() == port).map(|socket| socket.inode).collect();
+    let mut descriptors = process.fd().into_iter().flatten().flatten();
+    descriptors
+        .any(|descriptor| matches!(descriptor.target, FDTarget::Socket(inode) if inodes.contains(&inode)))
+}
+
+/// The kind of each TCP socket in a process's network namespace, by inode.
+pub struct Sockets(HashMap<u64, &'static str>);
+
+impl Sockets {
+    pub fn of(pid: Pid) -> Self {
+        let Ok(process) = Process::new(pid.as_raw()) else { return Self(HashMap::new()) };
+        let tcp = process.tcp().into_iter().chain(process.tcp6()).flatten();
+        let unix = process.unix().into_iter().flatten().map(|socket| {
+            let listens = socket.path.is_some() && socket.state == procfs::net::UnixState::UNCONNECTED;
+            (socket.inode, if listens { LISTENER } else { "unix socket" })
+        });
+        let kind = |state: TcpState| if state == TcpState::Listen { LISTENER } else { "tcp socket" };
+        Self(tcp.map(|socket| (socket.inode, kind(socket.state))).chain(unix).collect())
+    }
+}
+
+/// A process's open descriptors, by kind. Without `sockets`, which is slow to read, all sockets are one kind.
+pub fn descriptors(pid: Pid, sockets: Option<&Sockets>) -> BTreeMap<String, u32> {
+    let mut counts = BTreeMap::new();
+    for descriptor in
+        Process::new(pid.as_raw()).and_then(|process| process.fd()).into_iter().flatten().flatten()
+    {
+        let kind = match descriptor.target {
+            FDTarget::Socket(inode) => {
+                sockets.and_then(|sockets| sockets.0.get(&inode)).map_or("socket", |kind| kind).to_owned()
+            }
+            FDTarget::Path(path) => format!("file {}", path.display()),
+            FDTarget::Pipe(_) => "pipe".to_owned(),
+            FDTarget::AnonInode(name) => name.trim_matches(['[', ']']).to_owned(),
+            _ => "other".to_owned(),
+        };
+        *counts.entry(kind).or_default() += 1;
+    }
+    counts
+}
