@@ -9,34 +9,30 @@ use super::{
 };
 use crate::{
     report::{tables::Table, terminal},
-    scenario::{Overrides, Plan, Source},
+    scenario::{Overrides, Plan, Scenario, Source},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print each one's name, description and vars as JSON
+    /// Print each one's name, description, vars and fix as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn main(args: &Args) -> Result<Exit> {
-    let plans: Vec<Plan> = Source::built_in()
-        .iter()
-        .map(|source| Plan::new(source, &Overrides::default()))
-        .collect::<Result<_, _>>()?;
-    let scenarios = plans.into_iter().map(|plan| plan.scenario);
+    let sources = Source::built_in();
+    let read = |source: &Source| Plan::new(source, &Overrides::default()).map(|plan| plan.scenario);
+    let all = sources.iter().map(|source| Ok((read(source)?, source.fix()))).collect::<Result<Vec<_>>>()?;
     if args.json {
-        print_json(
-            &scenarios
-                .map(|one| json!({"name": one.name, "description": one.description, "vars": one.vars}))
-                .collect::<Vec<_>>(),
-        )?;
-    } else {
-        print(
-            &(terminal::lines(&Table::new(&[], 2, scenarios.map(|one| vec![one.name, one.description])))
-                .join("\n")
-                + "\n"),
-        )?;
+        let describe = |(one, fix): &(Scenario, Option<&str>)| json!({"name": one.name, "description": one.description, "vars": one.vars, "fix": fix});
+        return print_json(&all.iter().map(describe).collect::<Vec<_>>()).map(|()| Exit::Pass);
     }
-    Ok(Exit::Pass)
+    for (heading, are_incidents) in
+        [("Scenarios:", false), ("Incidents, which fail until they are fixed:", true)]
+    {
+        let group = all.iter().filter(|(_, fix)| fix.is_some() == are_incidents);
+        let table = Table::new(&[], 2, group.map(|(one, _)| vec![one.name.clone(), one.description.clone()]));
+        print(&format!("{heading}\n  {}\n\n", terminal::lines(&table).join("\n  ")))?;
+    }
+    print("`chaos list --json` has the vars that `--set` can change, and `chaos init NAME` writes a copy to edit.\n").map(|()| Exit::Pass)
 }

@@ -41,7 +41,7 @@ pub fn main(args: &Args) -> Result<Exit> {
         },
     );
     plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", one_line(warning))));
-    adapted.caveats.iter().for_each(|caveat| note(&format!("in a run here: {}", one_line(caveat))));
+    adapted.caveats.iter().for_each(|caveat| note(&format!("a run here would note: {}", one_line(caveat))));
     let text = if args.adapted { adapted.text } else { text };
     print(&format!("{}\n", text.trim_end_matches('\n'))).map(|()| Exit::Pass)
 }

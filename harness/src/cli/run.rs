@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     experiment::{Launch, Prepared, Shard, Signals, Venue, folder},
-    judge::Summary,
+    judge::{Summary, Verdict},
     report::{PAGE_FILE, one_line, terminal},
 };
 
@@ -89,7 +89,7 @@ fn run_one(
     several: bool,
     signals: &Signals,
 ) -> Result<Summary> {
-    let scenario = &prepared.plan.scenario.clone();
+    let (scenario, fixed) = (&prepared.plan.scenario.clone(), prepared.fixed_command());
     let launch = Launch::new(prepared, venue, signals, &mut Progress::new(scenario))?;
     let out = match &args.out {
         Some(out) if several => folder::fresh(out, &scenario.slug())?,
@@ -108,6 +108,9 @@ fn run_one(
             out.join(PAGE_FILE).display(),
             if several { "\n" } else { "" }
         ))?;
+    }
+    if let Some(command) = fixed.filter(|_| summary.verdict == Verdict::Fail) {
+        note(&one_line(&format!("This incident fails on purpose. To see it fixed: {command}")));
     }
     Ok(summary)
 }

@@ -35,6 +35,12 @@ impl Prepared {
         capabilities.check(&self.plan.scenario).map_err(|refusal| self.source.blame(refusal))
     }
 
+    /// For an incident as it is shipped, the command with which it passes.
+    pub fn fixed_command(&self) -> Option<String> {
+        let flags = self.source.fix().filter(|_| self.overrides.settings.is_empty())?;
+        Some(format!("chaos run {} {flags}", super::launch::shell_word(&self.source.label)))
+    }
+
     /// For `chaos up`.
     pub fn without_phases(self) -> Result<Self, Diagnostic> {
         Self::new(&self.source, &Overrides { idle: true, ..self.overrides })

@@ -148,12 +148,14 @@ impl Run {
         };
 
         let all = |test: &dyn Fn(&Labels) -> bool| stalled.iter().all(|sample| test(&series(sample).labels));
-        let first_node = series(stalled[0]).labels.node;
+        let (first_node, is_one) = (series(stalled[0]).labels.node, stalled.len() == 1);
         let route = match first_node {
             _ if !changes.is_empty() && all(&|labels| labels.role == Some(Role::Follower)) => {
-                ", all through followers".to_owned()
+                if is_one { ", through a follower" } else { ", all through followers" }.to_owned()
             }
-            Some(node) if all(&|labels| labels.node == first_node) => format!(", all through {node}"),
+            Some(node) if all(&|labels| labels.node == first_node) => {
+                format!(", {}through {node}", if is_one { "" } else { "all " })
+            }
             _ => String::new(),
         };
         let timeouts = stalled.iter().filter(|sample| sample.outcome == Outcome::Timeout).count();

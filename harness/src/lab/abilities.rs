@@ -13,6 +13,7 @@ use super::{
 use crate::scenario::{IpFamily, Node};
 
 const DELAY: Duration = Duration::from_millis(5);
+const NO_NETEM: &str = "runs use the harness's own delay line in its place\nnone is needed; to use the kernel's, run `sudo modprobe sch_netem`";
 
 #[derive(Serialize, Deserialize)]
 pub struct Ability {
@@ -38,7 +39,11 @@ pub async fn try_all() -> Vec<Ability> {
         .map(|_| "seccomp can hold syncs".to_owned());
     vec![
         Ability::new("delay", true, delay(IpFamily::Ipv4, ShaperChoice::Auto).await),
-        Ability::new("netem", false, delay(IpFamily::Ipv4, ShaperChoice::Netem).await),
+        Ability::new(
+            "netem",
+            false,
+            delay(IpFamily::Ipv4, ShaperChoice::Netem).await.map_err(|_| anyhow::anyhow!(NO_NETEM)),
+        ),
         Ability::new(
             "IPv6",
             false,

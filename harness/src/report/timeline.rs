@@ -193,9 +193,9 @@ fn gauges(all: &[Gauge]) -> Vec<Value> {
     };
     let gauges = [
         gauge("backends up", "", |gauge| gauge.backends_up.map(u64::from), u64::min),
-        gauge("workers", "", |gauge| Some(gauge.workers.into()), u64::max),
-        gauge("descriptors", "", |gauge| Some(gauge.fds.into()), u64::max),
-        gauge("memory", "MiB", |gauge| Some(gauge.memory), u64::max),
+        gauge("lb workers", "", |gauge| Some(gauge.workers.into()), u64::max),
+        gauge("lb fds", "", |gauge| Some(gauge.fds.into()), u64::max),
+        gauge("lb memory", "MiB", |gauge| Some(gauge.memory), u64::max),
     ];
     gauges.into_iter().filter(|_| !all.is_empty()).collect()
 }

@@ -63,13 +63,9 @@ impl Page {
             .for_each(|entry| by_scenario.entry(entry.summary.title()).or_default().push(entry));
         let mut parts: Vec<Part> = by_scenario.iter().map(|(title, runs)| Part::new(title, runs)).collect();
         parts.sort_by_key(|part| std::cmp::Reverse(part.latest));
-        let nights = parts.iter().map(|part| part.nights.len()).max().unwrap_or(0);
+        let runs = parts.iter().map(|part| part.nights.len()).sum();
         Self {
-            headline: format!(
-                "{} over {}",
-                words::count(parts.len(), "scenario"),
-                words::count(nights, "night")
-            ),
+            headline: format!("{} of {}", words::count(runs, "run"), words::count(parts.len(), "scenario")),
             parts,
         }
     }

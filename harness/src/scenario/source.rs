@@ -78,6 +78,11 @@ impl Source {
         scenarios.collect()
     }
 
+    /// For an incident, the flags with which it passes, as its header gives them.
+    pub fn fix(&self) -> Option<&str> {
+        self.text.lines().find_map(|line| line.strip_prefix("# Fix: "))
+    }
+
     /// Ties a problem to a key, such as `phases/0/for`, or to the nearest above it that the file has.
     pub fn blame(&self, Refusal { path, mut problem }: Refusal) -> Diagnostic {
         problem.span = super::yaml::document(&self.text).ok().map(|root| root.locate(&path));

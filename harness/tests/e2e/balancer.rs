@@ -96,7 +96,8 @@ fn a_real_leak_fails_and_is_named_by_process_and_kind() {
 
 #[test]
 fn a_quiet_exit_is_a_crash() {
-    let run = small("args: [-sf, '1']", "phases: [{for: 100s}]", &[]);
+    let run = small("args: [-sf, '1']", "phases: [{for: 100s}]\n# Fix: --set 'args=[]'", &[]);
+    run.ended.complains("To see it fixed: chaos run s.yaml --set 'args=[]'");
     run.stopped_itself().says("caveats", "`-sf 1` names a fixed process id");
     assert!(run.metric("lb.crashes") == 1.0 && run.summary["duration_s"].as_f64().unwrap() < 30.0);
 }

@@ -117,7 +117,7 @@ fn nightly_carries_on_past_a_failure_keeps_its_code_and_prunes() {
         let ended = crate::support::Ended::from(command.output().unwrap());
         ended.prints("| failing | FAIL |").prints("| passing | pass |").exits(1);
     }
-    contains(&place.read("results/nightly/index.html"), "2 scenarios over 2 nights");
+    contains(&place.read("results/nightly/index.html"), "4 runs of 2 scenarios");
     contains(&place.read("results/nightly/tonight.md"), "## FAIL: failing");
     assert_eq!(fs::read_dir(place.0.join("results/nightly/passing")).unwrap().count(), 3);
     assert!(place.0.join("results/nightly/passing/notes/mine").exists());

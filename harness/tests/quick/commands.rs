@@ -89,6 +89,7 @@ fn every_built_in_is_listed_valid_and_the_same_once_copied_and_once_resolved() {
             .filter(|entry| entry.as_ref().unwrap().path().extension() == Some("yaml".as_ref()))
             .count()
     };
+    place.chaos(&["list"]).exits(0).prints("fail until they are fixed: graceful-restart-errors");
     assert_eq!(listed.as_array().unwrap().len(), count("scenarios") + count("scenarios/incidents"));
     for name in listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()) {
         let built_in = place.chaos(&["validate", name, "--json"]).exits(0).json();

@@ -128,7 +128,7 @@ fn the_trend_links_every_run_and_marks_a_step() {
                 .bytes(),
         );
     }
-    place.chaos(&["trend", "."]).exits(0).prints("story fail ✓✓✓✗✗ 1").prints("1 scenario over 5 nights");
+    place.chaos(&["trend", "."]).exits(0).prints("story fail ✓✓✓✗✗ 1").prints("5 runs of 1 scenario");
     contains(&place.read("index.html"), "<code>latency.p50</code> stepped from 10 ms to 30 ms on 2026-01-04");
     contains(&place.read("index.html"), "href=\"a%3Ab/4/report.html\"");
     assert!(place.0.join("a:b/4/report.html").exists());

@@ -14,8 +14,12 @@ use chaos::{
     judge::Verdict::{self, Fail, Inconclusive, Pass},
     scenario::{FaultKind, Folder, Overrides, Plan, Scenario, Selector, Source},
 };
+use serde_json::json;
 
-use crate::support::{Place, repository};
+use crate::{
+    story::Story,
+    support::{Place, repository},
+};
 
 fn scenario(text: &str) -> Scenario {
     let source = Source { label: "s".into(), text: text.into(), folder: Folder::Disk(".".into()) };
@@ -226,4 +230,28 @@ fn shrink_refuses_a_check_that_only_counts_faults_and_a_run_from_another_backend
     shrink(history.replace("write_gap < 3s", "write_gap < 3ms").replace("\"native\"", "\"attach\""))
         .exits(2)
         .complains("`attach`");
+}
+
+#[test]
+fn a_sweeps_table_gives_the_phase_with_faults_and_names_a_missing_run() {
+    let mut story = Story::new("phases: [{name: calm, for: 5s}, {name: storm, for: 5s}]");
+    story
+        .requests(10.0, 400, 0.002, "ok")
+        .trial(15.0, 1)
+        .fault(15.0, true, Some(true))
+        .requests(16.0, 100, 0.3, "ok")
+        .end();
+    let sweep = json!({"axes": [{"name": "a", "values": ["1", "2"]}], "repeat": 1});
+    let manifest =
+        json!({"format": 1, "scenario": "story", "digest": "", "question": {"sweep": sweep}, "seed": 0});
+    let place = Place::new().with("study.json", manifest.to_string());
+    let place =
+        place.with("runs/001-a-1-run1/history.jsonl", story.bytes()).with("runs/001-a-1-run1/finished", "");
+    place.chaos(&["report", "runs/001-a-1-run1"]).exits(0);
+    let ended = place.chaos(&["report", "."]);
+    ended
+        .exits(3)
+        .prints("1 1 pass 0 0 300 ms 300 ms")
+        .prints("those of `storm`")
+        .prints("starting with `002-a-2-run1`");
 }

@@ -6,6 +6,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
+pub(super) use self::opening::shell_word;
 use super::{
     Observer, Prepared, Signals, Venue, clean, containers,
     venue::{Choice, Fitted},

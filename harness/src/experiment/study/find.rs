@@ -174,6 +174,7 @@ impl Search {
         }
         let tried: Vec<Point<'_>> = points.into_iter().filter(|point| !point.runs.is_empty()).collect();
         (details["runs"], details["points"]) = (done.len().into(), points::json(&tried));
+        notes.extend(points::table_note(&tried));
         let axes = [axis.clone()];
         let page = Page {
             title: format!("The edge of {}", manifest.scenario),

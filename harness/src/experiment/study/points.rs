@@ -13,8 +13,13 @@ use crate::{
     scenario::{Metric, Setting, Statistic, Unit},
 };
 
-const KEY_METRICS: [Metric; 4] =
-    [Metric::Errors, Metric::Latency(Statistic::P50), Metric::Latency(Statistic::P99), Metric::WriteGap];
+const KEY_METRICS: [Metric; 5] = [
+    Metric::Errors,
+    Metric::Stalled,
+    Metric::Latency(Statistic::P50),
+    Metric::Latency(Statistic::P99),
+    Metric::WriteGap,
+];
 const MAX_TICKS: usize = 7;
 
 pub struct Point<'a> {
@@ -32,8 +37,9 @@ struct Measure {
 }
 
 impl Measure {
-    fn of_run(metric: Metric) -> Self {
-        Self { metric, phase: None, check: None }
+    /// Without a phase, over the whole run.
+    fn of(metric: Metric, phase: Option<&String>) -> Self {
+        Self { metric, phase: phase.cloned(), check: None }
     }
 
     fn read(&self, summary: &Summary) -> Option<f64> {
@@ -72,7 +78,7 @@ impl Point<'_> {
 
     fn json(&self) -> Value {
         let metrics = |phase: Option<&String>| -> IndexMap<String, Spread> {
-            let measure = |metric: Metric| Measure { phase: phase.cloned(), ..Measure::of_run(metric) };
+            let measure = |metric: Metric| Measure::of(metric, phase);
             Metric::all()
                 .filter_map(|metric| Some((metric.to_string(), self.spread(&measure(metric))?)))
                 .collect()
@@ -122,10 +128,21 @@ fn cell(spread: Spread, unit: Unit) -> String {
     if low == high { median } else { format!("{median} ({low} to {high})") }
 }
 
+/// The first phase with faults, where there are other phases whose calm would dilute its figures.
+fn main_phase(points: &[Point<'_>]) -> Option<String> {
+    let mut faults = summaries(points).flat_map(|summary| &summary.faults);
+    faults.find_map(|fault| fault.phase.clone()).filter(|_| phases(points).len() > 1)
+}
+
+pub fn table_note(points: &[Point<'_>]) -> Option<String> {
+    main_phase(points)
+        .map(|phase| format!("The table's metrics are those of `{phase}`, the first phase with faults."))
+}
+
 /// A row for each point, with the checks that failed anywhere and then a few metrics.
 pub fn table(axes: &[Axis], points: &[Point<'_>]) -> Table {
-    let mut measures = checks(points, true);
-    measures.extend(KEY_METRICS.map(Measure::of_run));
+    let (mut measures, phase) = (checks(points, true), main_phase(points));
+    measures.extend(KEY_METRICS.map(|metric| Measure::of(metric, phase.as_ref())));
     measures.retain(|measure| points.iter().any(|point| point.spread(measure).is_some()));
     measures.truncate(KEY_METRICS.len());
     let row = |point: &Point<'_>| {
@@ -140,23 +157,27 @@ pub fn table(axes: &[Axis], points: &[Point<'_>]) -> Table {
         values.chain([verdicts.collect::<Vec<_>>().join(", ")]).chain(cells).collect()
     };
     let names = axes.iter().map(|axis| axis.name.clone()).chain(["runs".to_owned()]);
+    let head = |measure: &Measure| {
+        if measure.check.is_some() { measure.title() } else { measure.metric.to_string() }
+    };
     Table {
-        heads: names.chain(measures.iter().map(Measure::title)).collect(),
+        heads: names.chain(measures.iter().map(head)).collect(),
         rows: points.iter().filter(|point| !point.runs.is_empty()).map(row).collect(),
         text_columns: axes.len() + 1,
     }
 }
 
-/// Under headings: each check, each metric that is not always zero, and the key metrics of each phase.
+/// Under headings: each check, the key metrics of each phase, and each metric that is not always zero.
 pub fn plots(axes: &[Axis], points: &[Point<'_>]) -> Vec<(String, Vec<Plot>)> {
-    let mut groups = vec![
-        ("Checks".to_owned(), checks(points, false)),
-        ("The whole run".to_owned(), Metric::all().map(Measure::of_run).collect()),
-    ];
+    let mut groups = vec![("Checks".to_owned(), checks(points, false))];
     for phase in Some(phases(points)).filter(|phases| phases.len() > 1).into_iter().flatten() {
-        let measure = |metric: Metric| Measure { metric, phase: Some(phase.clone()), check: None };
-        groups.push((format!("Phase {phase}"), KEY_METRICS.map(measure).into()));
+        groups.push((
+            format!("Phase {phase}"),
+            KEY_METRICS.map(|metric| Measure::of(metric, Some(&phase))).into(),
+        ));
     }
+    groups
+        .push(("The whole run".to_owned(), Metric::all().map(|metric| Measure::of(metric, None)).collect()));
     let shows = |measure: &&Measure| {
         points
             .iter()

@@ -136,14 +136,20 @@ impl Sweep {
         let failing = points.iter().filter(|point| point.count(Verdict::Fail) > 0).count();
         let unsure: usize = points.iter().map(|point| point.count(Verdict::Inconclusive)).sum();
         let headline = format!(
-            "{} at {}; checks failed at {}.",
+            "{} at {}; {}.",
             words::count(done.len(), "run"),
             words::count(tried, "point"),
-            if failing == 0 { "none".to_owned() } else { failing.to_string() }
+            if failing == 0 { "no check failed".to_owned() } else { format!("checks failed at {failing}") }
         );
         let notes = [
-            (!missing.is_empty())
-                .then(|| format!("{} of {} are missing.", missing.len(), words::count(planned.len(), "run"))),
+            points::table_note(&points),
+            missing.iter().min().map(|first| {
+                format!(
+                    "{} of {} are missing, starting with `{first}`.",
+                    missing.len(),
+                    words::count(planned.len(), "run")
+                )
+            }),
             manifest
                 .shard
                 .map(|shard| format!("This is shard {shard}; `chaos report` merges the shards' folders.")),
@@ -158,7 +164,8 @@ impl Sweep {
                     .min()
                     .unwrap_or(1)
                 {
-                    1 => "A point with one run has no interval; --repeat 5 would give it one.".to_owned(),
+                    1 => "A point with one run has no interval; --repeat 3 or more would give it one."
+                        .to_owned(),
                     repeat => format!(
                         "Each figure is the median of its runs, with their range, which for {repeat} runs holds the true \
                      median with {:.0}% confidence.",
