@@ -236,6 +236,7 @@ fn shrink_refuses_a_check_that_only_counts_faults_and_a_run_from_another_backend
 fn a_sweeps_table_gives_the_phase_with_faults_and_names_a_missing_run() {
     let mut story = Story::new("phases: [{name: calm, for: 5s}, {name: storm, for: 5s}]");
     story
+        .request(10.0, 0.002, json!({"verb": "get"}))
         .requests(10.0, 400, 0.002, "ok")
         .trial(15.0, 1)
         .fault(15.0, true, Some(true))
