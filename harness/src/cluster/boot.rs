@@ -13,7 +13,6 @@ use crate::{
 
 /// For each control plane, so that a large cluster on a small host has time.
 const BOOT_LIMIT: Duration = Duration::from_secs(40);
-
 /// How long the next etcd member waits for the one before it, which is only to save time.
 const HEAD_START: Duration = Duration::from_secs(1);
 const ELECTION_LIMIT: Duration = Duration::from_secs(10);
@@ -70,8 +69,8 @@ impl Cluster {
     async fn etcd_serves(&self, node: Node) -> Result<()> {
         let etcd = &self.etcds[&node];
         let status = tokio::select! {
-        status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await) => status,
-        exit = etcd.member.crashed() => bail!("{} {exit}", etcd.member),
+            status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await) => status,
+            exit = etcd.member.crashed() => bail!("{} {exit}", etcd.member),
         };
         status
             .map(drop)

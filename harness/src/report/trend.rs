@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     judge::{Summary, Verdict, steps::steps, words},
-    scenario::{Metric, Statistic},
+    scenario::{Metric, Source, Statistic},
 };
 
 /// Each with the least change that is worth a mark.
@@ -41,6 +41,8 @@ pub struct Page {
 struct Part {
     title: String,
     latest: Verdict,
+    /// The latest verdict, but for an incident as shipped, whose failure is no news and whose pass is.
+    concern: Option<Verdict>,
     nights: Vec<Night>,
     steps: usize,
     sentences: Sentences,
@@ -61,8 +63,13 @@ impl Page {
         entries
             .into_iter()
             .for_each(|entry| by_scenario.entry(entry.summary.title()).or_default().push(entry));
-        let mut parts: Vec<Part> = by_scenario.iter().map(|(title, runs)| Part::new(title, runs)).collect();
-        parts.sort_by_key(|part| std::cmp::Reverse(part.latest));
+        let incidents: Vec<Source> =
+            Source::built_in().into_iter().filter(|source| source.fix().is_some()).collect();
+        let part = |(title, runs): (&String, &Vec<Entry>)| {
+            Part::new(title, runs, incidents.iter().any(|source| source.label == *title))
+        };
+        let mut parts: Vec<Part> = by_scenario.iter().map(part).collect();
+        parts.sort_by_key(|part| std::cmp::Reverse(part.concern));
         let runs = parts.iter().map(|part| part.nights.len()).sum();
         Self {
             headline: format!("{} of {}", words::count(runs, "run"), words::count(parts.len(), "scenario")),
@@ -82,7 +89,7 @@ impl Page {
 
 impl Part {
     /// `runs` is not empty, and oldest first.
-    fn new(title: &str, runs: &[Entry]) -> Self {
+    fn new(title: &str, runs: &[Entry], is_incident: bool) -> Self {
         let latest = &runs[runs.len() - 1].summary;
         let failed = latest.checks.iter().filter(|check| check.verdict == Verdict::Fail);
         let mut sentences: Vec<String> = failed
@@ -142,7 +149,12 @@ impl Part {
             }
         };
         Self {
-            title: one_line(title),
+            title: one_line(title) + if is_incident { " (meant to fail)" } else { "" },
+            concern: match latest.verdict {
+                Verdict::Fail if is_incident => None,
+                Verdict::Pass if is_incident => Some(Verdict::Fail),
+                verdict => Some(verdict),
+            },
             latest: latest.verdict,
             nights: runs.iter().map(night).collect(),
             steps: step_count,

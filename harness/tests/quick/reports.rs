@@ -162,3 +162,19 @@ fn the_stored_example_still_opens_whole() {
         "summary",
     );
 }
+
+#[test]
+fn the_trend_puts_an_incident_that_fails_as_shipped_below_all_else() {
+    let run = |name: &str, limit: &str| {
+        let mut story =
+            Story::new(&format!("{{name: {name}, phases: [{{for: 5s, checks: [latency.p50 < {limit}]}}]}}"));
+        story.request(10.0, 0.01, json!({"verb": "get"})).requests(10.0, 100, 0.01, "ok").end().bytes()
+    };
+    let runs = [("lost-lease", "1ms"), ("mine", "1s"), ("lb-fd-limit", "1s"), ("other", "1ms")];
+    let place = runs.iter().fold(Place::new(), |place, (name, limit)| {
+        place.with(&format!("{name}/history.jsonl"), run(name, limit))
+    });
+    place.chaos(&["trend", "."]).exits(0).prints(
+        "lb-fd-limit (meant to fail) pass ✓ 0 other fail ✗ 0 mine pass ✓ 0 lost-lease (meant to fail) fail",
+    );
+}

@@ -93,7 +93,7 @@ impl Exploration {
             let seed = study.seed(&name);
             let drawn = Scenario { seed: Some(seed), ..schedule::draw(&original, self, seed) };
             let kinds: Vec<&str> = drawn.faults().map(|kind| kind.name()).collect();
-            let title = format!("schedule {number}: {}", kinds.join(", "));
+            let title = format!("schedule {name}: {}", kinds.join(", "));
             let summary = &study.run_copy(&name, &title, &drawn, left.max(1))?.summary;
             if summary.verdict == Verdict::Fail {
                 let heading =

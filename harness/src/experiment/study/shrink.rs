@@ -10,7 +10,7 @@ use super::{Answer, Study, records::Done};
 use crate::{
     judge::{Summary, Verdict, words},
     report::{study::Page, tables::Table},
-    scenario::{Check, Diagnostic, Fault, Problem, Scenario, Time},
+    scenario::{Check, Diagnostic, Fault, FaultKind, Problem, Scenario, Time},
 };
 
 pub const SMALLEST_FILE: &str = "smallest.yaml";
@@ -57,7 +57,8 @@ pub fn minimise(best: &mut Scenario, phase: Option<&str>, fails: &mut Oracle<'_>
         let mut first = 0;
         while first < count(best) {
             let dropped = first..count(best).min(first + size);
-            let what = format!("{} of {}", count(best) - dropped.len(), words::count(count(best), "fault"));
+            let kinds: Vec<&str> = best.faults().skip(first).take(size).map(FaultKind::name).collect();
+            let what = format!("{} less {}", words::count(count(best), "fault"), kinds.join(", "));
             let drop = |scenario: &mut Scenario| {
                 let mut numbers = 0..;
                 for phase in &mut scenario.phases {

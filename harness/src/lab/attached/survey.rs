@@ -129,7 +129,7 @@ impl Survey {
             let names: BTreeSet<String> =
                 all.into_iter().filter_map(|one| one.labels?.remove(CLUSTER)).collect();
             let hint = if names.is_empty() {
-                "it has none".to_owned()
+                "this engine has no kind or CAPD cluster at all".to_owned()
             } else {
                 format!("it has: {}", Vec::from_iter(names).join(", "))
             };
