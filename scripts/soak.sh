@@ -127,8 +127,13 @@ busy() {
   done
   kill "${loops[@]}"
   holds "of 3 runs beside three busy loops a core, those neither passed nor inconclusive" "$wrong" -eq 0
-  run regression etcd-leader --set rtt=3s
-  holds "with a round trip of 3 s on a quiet host, the exit code" $? -eq 1
+}
+
+# A longer `rtt` would not do: from the election timeout on no handover can be confirmed, which is inconclusive.
+regression() {
+  { cat scenarios/etcd-leader.yaml && echo "environment: {fsync: 250ms}"; } >"$root/slow.yaml"
+  run regression "$root/slow.yaml"
+  holds "with syncs of 250 ms on a quiet host, the exit code" $? -eq 1
 }
 
 fuzz() {
@@ -136,7 +141,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy no_delay reloads leaders compare leases incidents edges weakness presets fuzz)
+experiments=(main busy regression no_delay reloads leaders compare leases incidents edges weakness presets fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }
