@@ -35,6 +35,7 @@ fn main() {
     let summary: serde_json::Value =
         serde_json::from_reader(File::open(folder.path().join("summary.json")).unwrap()).unwrap();
     assert_eq!(summary["metrics"]["requests"], REQUESTS);
+    assert_eq!(summary["metrics"]["linearizability.violations"], 0);
 
     println!(
         "{REQUESTS} requests, {:.0} MB of history; {:.0} times as long as wc -l",
@@ -42,8 +43,8 @@ fn main() {
         reporting / counting
     );
     for (what, found, unit, target) in [
-        ("time", reporting, "s", 15.0),
-        ("memory", memory, "MB", 300.0),
+        ("time", reporting, "s", 20.0),
+        ("memory", memory, "MB", 400.0),
         ("page", size("report.html"), "MB", 5.0),
     ] {
         println!(

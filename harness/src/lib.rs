@@ -8,6 +8,10 @@ compile_error!(
     "chaos needs Linux's namespaces. On macOS or Windows, run it in a container: see the Dockerfile and docs/docker.md."
 );
 
+// The helper that writes histories for tests is shared with those outside the crate.
+#[cfg(test)]
+extern crate self as chaos;
+
 pub mod cli;
 pub mod cluster;
 pub mod experiment;

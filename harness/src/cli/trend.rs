@@ -1,9 +1,6 @@
 //! `chaos trend`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -12,11 +9,11 @@ use super::{
     output::{note, print},
 };
 use crate::{
-    experiment::{folder, judge},
+    experiment::{folder, judge, stored_summary},
     history,
     judge::Summary,
     report::{
-        SUMMARY_FILE, one_line, terminal,
+        one_line, terminal,
         trend::{Entry, Page},
         write_page,
     },
@@ -50,6 +47,5 @@ pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<Exit> {
 
 /// A run that was killed has no summary and no report, so it gets them now.
 fn summary_of(run: &Path) -> Result<Summary> {
-    let stored = fs::read(run.join(SUMMARY_FILE)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    stored.map_or_else(|| Ok(judge(&run.join(history::FILE_NAME), run)?.1), Ok)
+    stored_summary(run).map_or_else(|| Ok(judge(&run.join(history::FILE_NAME), run)?.1), Ok)
 }

@@ -13,7 +13,7 @@ pub mod study;
 pub mod venue;
 
 pub use self::{
-    launch::{Launch, SCENARIO_FILE, judge},
+    launch::{Launch, SCENARIO_FILE, judge, stored_summary},
     observer::Observer,
     prepared::Prepared,
     shard::Shard,

@@ -13,7 +13,7 @@ mod reload;
 mod slow_disk;
 mod stage;
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use anyhow::Result;
 use tokio::{
@@ -49,6 +49,8 @@ pub struct Injection {
     pub plan: Rc<Plan>,
     /// When it was planned, from the trial's start.
     pub at: Option<Micros>,
+    /// For how long it is planned to hold.
+    pub length: Option<Duration>,
     /// Decides its random choices.
     pub seed: u64,
 }

@@ -1,6 +1,6 @@
 //! `netem` and `partition`: an effect on some routes, confirmed by probes that take them.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -27,13 +27,28 @@ pub async fn play(keys: &Netem, stage: &Stage) -> Result<()> {
     let text = format!("{} {place}{port}", describe(keys));
 
     stage.begin(text.clone(), &ends(&impairment));
-    stage.injected(inject(impairment, stage).await);
-    let after_probes = stage.network.packets(&routes).await.ok();
-    stage.healing().await;
-    if stage.network.packets(&routes).await.ok() == after_probes {
-        stage.cluster.site.recorder.caveat(format!("No traffic but the probes met the fault \"{text}\"."));
-    }
-    stage.healed(stage.network.heal(stage.id).await.and(confirm(&routes, stage).await));
+    let placed = stage.network.impair(stage.id, impairment).await;
+    stage.in_force();
+    let after_probes = Cell::new(None);
+    let proof = async {
+        placed?;
+        let proof = confirm(&routes, || !stage.is_lifted(), stage).await;
+        after_probes.set(stage.network.packets(&routes).await.ok());
+        proof
+    };
+    let lift = async {
+        if after_probes.get().is_some() && stage.network.packets(&routes).await.ok() == after_probes.get() {
+            stage
+                .cluster
+                .site
+                .recorder
+                .caveat(format!("No traffic but the probes met the fault \"{text}\"."));
+        }
+        stage.network.heal(stage.id).await
+    };
+    // Probes that were sent under the rule are waited for, which their own limit bounds.
+    let lifted = stage.hold(proof, Duration::MAX, lift).await;
+    stage.healed(lifted.and(confirm(&routes, || true, stage).await));
     Ok(())
 }
 
@@ -46,7 +61,7 @@ fn ends(impairment: &Impairment) -> Vec<Node> {
 pub async fn inject(impairment: Impairment, stage: &Stage) -> Result<Proof> {
     let routes: Vec<Route> = impairment.keys().copied().collect();
     stage.network.impair(stage.id, impairment).await?;
-    confirm(&routes, stage).await
+    confirm(&routes, || true, stage).await
 }
 
 /// Each sender and receiver that the keys name, and the same in words.
@@ -117,8 +132,8 @@ fn describe(keys: &Netem) -> String {
 }
 
 /// Measures the combined effect of all active faults on the routes.
-async fn confirm(routes: &[Route], stage: &Stage) -> Result<Proof> {
-    let measurements = stage.network.measure(routes).await?;
+async fn confirm(routes: &[Route], may_repeat: impl Fn() -> bool, stage: &Stage) -> Result<Proof> {
+    let measurements = stage.network.measure(routes, may_repeat).await?;
     let evidence = measurements.iter().map(|measured| {
         json!({
             "from": measured.route.from,

@@ -23,12 +23,12 @@ const PAUSE: Duration = Duration::from_millis(30);
 pub async fn play(keys: &SlowDisk, stage: &Stage) -> Result<()> {
     let nodes = stage.resolve(&keys.node).await?;
     stage.begin(format!("fsync {} on {}", keys.fsync, list(&nodes)), &nodes);
-    stage.injected(inject(&nodes, keys.fsync, stage).await);
-    stage.healing().await;
-    nodes
-        .iter()
-        .filter_map(|node| stage.cluster.etcds[node].disk.as_ref())
-        .for_each(|disk| disk.restore(stage.id));
+    let lift = async {
+        let disks = nodes.iter().filter_map(|node| stage.cluster.etcds[node].disk.as_ref());
+        disks.for_each(|disk| disk.restore(stage.id));
+    };
+    // A sync that began under the fault shows it only when it ends.
+    stage.hold(inject(&nodes, keys.fsync, stage), keys.fsync.p99.0 + Duration::from_secs(1), lift).await;
     let slack = (keys.fsync.p50.0 / 20).max(Duration::from_millis(1));
     stage.healed(
         confirm(&nodes, keys.fsync, |disk| Duration::ZERO..disk.delay_at(RANGE) + slack, stage).await,
@@ -40,7 +40,7 @@ pub async fn inject(nodes: &[Node], fsync: Spread, stage: &Stage) -> Result<Proo
     for node in nodes {
         disk(&stage.cluster.etcds[node])?.slow(stage.id, fsync);
     }
-    confirm(nodes, fsync, |disk| disk.delay_at(-RANGE)..Duration::MAX, stage).await
+    confirm(nodes, fsync, |disk| disk.delay_at(-RANGE).max(fsync.at(-RANGE))..Duration::MAX, stage).await
 }
 
 fn disk(etcd: &Etcd) -> Result<&Disk> {

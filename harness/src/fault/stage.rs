@@ -1,17 +1,21 @@
 //! What a fault acts on, and how it tells the history what it did.
 //!
 //! A fault calls `begin`, acts, and calls `injected`. One that lasts then awaits `healing`, undoes what it did,
-//! and calls `healed`. It returns an error only before `begin`.
+//! and calls `healed`; `hold` does so on time, however long the proof takes. It returns an error only before `begin`.
 
 use std::{
     cell::{Cell, OnceCell},
+    pin::pin,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-use tokio::sync::{Mutex, OwnedMutexGuard, watch};
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard, watch},
+    time::{sleep, timeout},
+};
 
 use super::Injection;
 use crate::{
@@ -23,6 +27,10 @@ use crate::{
 
 /// Long enough for an election that is under way.
 const LEADER_LIMIT: Duration = Duration::from_secs(5);
+/// The longest that a fault's search for the leader keeps the next fault waiting.
+const TURN_LIMIT: Duration = Duration::from_millis(100);
+/// By so much a healing may be put off, so that a short fault holds for its length and is seen to.
+const SLACK: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -41,6 +49,10 @@ pub struct Stage {
     kind: &'static str,
     lasts: bool,
     at: Option<Micros>,
+    length: Option<Duration>,
+    /// From when it was in force, and until when if something else ended it.
+    since: Cell<Micros>,
+    lapsed: Cell<Option<Micros>>,
     seed: u64,
     leader: OnceCell<Node>,
     turn: Cell<Option<OwnedMutexGuard<()>>>,
@@ -57,41 +69,37 @@ impl Stage {
         heal: watch::Receiver<bool>,
         report: watch::Sender<Progress>,
     ) -> Self {
-        let Injection { kind, plan, at, seed } = injection;
-        let (leader, turn) = Default::default();
         Self {
-            id,
-            cluster,
-            network,
-            plan: plan.clone(),
-            kind: kind.name(),
-            lasts: kind.lasts(),
-            at: *at,
-            seed: *seed,
-            leader,
-            turn,
+            plan: injection.plan.clone(),
+            kind: injection.kind.name(),
+            lasts: injection.kind.lasts(),
+            at: injection.at,
+            length: injection.length,
+            seed: injection.seed,
             heal,
             report,
+            ..Self::standing(id, cluster, network)
         }
     }
 
     /// For a part of the environment, which is never healed.
     pub(super) fn standing(id: u32, cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
-        let (plan, (leader, turn)) = (Rc::new(cluster.site.plan.clone()), Default::default());
-        let (heal, report) = (watch::channel(false).1, watch::Sender::default());
         Self {
             id,
+            plan: Rc::new(cluster.site.plan.clone()),
             cluster,
             network,
-            plan,
             kind: "environment",
             lasts: false,
             at: None,
+            length: None,
+            since: Cell::default(),
+            lapsed: Cell::default(),
             seed: 0,
-            leader,
-            turn,
-            heal,
-            report,
+            leader: OnceCell::new(),
+            turn: Cell::default(),
+            heal: watch::channel(false).1,
+            report: watch::Sender::default(),
         }
     }
 
@@ -106,7 +114,14 @@ impl Stage {
         if let Some(leader) = self.leader.get() {
             return Ok(*leader);
         }
-        let (leader, _) = eventually(LEADER_LIMIT, async || self.cluster.leader().await).await?;
+        let mut search = pin!(eventually(LEADER_LIMIT, async || self.cluster.leader().await));
+        let (leader, _) = match timeout(TURN_LIMIT, &mut search).await {
+            Ok(found) => found?,
+            Err(_) => {
+                self.turn.take();
+                search.await?
+            }
+        };
         Ok(*self.leader.get_or_init(|| leader))
     }
 
@@ -142,24 +157,73 @@ impl Stage {
 
     pub fn begin(&self, text: String, nodes: &[Node]) {
         self.turn.take();
+        self.in_force();
         self.report.send_modify(|progress| progress.text.clone_from(&text));
         let (id, kind, at, lasts) = (self.id, self.kind.to_owned(), self.at, self.lasts && !nodes.is_empty());
         self.record(Event::Fault { t: self.now(), id, kind, text, nodes: nodes.to_vec(), at, lasts });
     }
 
+    /// For a fault that takes time to put in place: it is in force only from now.
+    pub fn in_force(&self) {
+        self.since.set(self.now());
+    }
+
+    /// Something other than its healing has ended it.
+    pub fn lapse(&self) {
+        self.lapsed.set(self.lapsed.get().or(Some(self.now())));
+    }
+
     pub fn injected(&self, proof: Result<Proof>) {
         let proof = or_unconfirmed(proof);
         self.record(Event::Injected { t: self.now(), id: self.id, proof: proof.clone() });
-        self.report
-            .send_modify(|progress| (progress.injected, progress.lifted) = (Some(proof), Some(self.now())));
+        self.report.send_modify(|progress| {
+            progress.injected = Some(proof);
+            progress.lifted = progress.lifted.or((!self.lasts).then(|| self.now()));
+        });
     }
 
     /// Waits until it is time to heal.
     pub async fn healing(&self) {
-        let mut heal = self.heal.clone();
-        let _ = heal.wait_for(|due| *due).await;
-        self.record(Event::Healing { t: self.now(), id: self.id });
+        let _ = self.heal.clone().wait_for(|due| *due).await;
+        let held = || self.lapsed.get().unwrap_or(self.now()) - self.since.get();
+        let is_done = async || {
+            let is_short = self.length.is_some_and(|length| held() < length.mul_f64(0.9).into());
+            ensure!(!is_short && self.report.borrow().injected.is_some());
+            Ok(())
+        };
+        let _ = eventually(SLACK, is_done).await;
+        self.record(Event::Healing { t: self.now(), id: self.id, held: Some(held()) });
         self.report.send_modify(|progress| progress.lifted = Some(self.now()));
+    }
+
+    pub fn is_lifted(&self) -> bool {
+        self.report.borrow().lifted.is_some()
+    }
+
+    /// Awaits the proof of a fault, and lifts it on time meanwhile. The proof may come up to `grace` later.
+    pub async fn hold<T>(
+        &self,
+        proof: impl Future<Output = Result<Proof>>,
+        grace: Duration,
+        lift: impl Future<Output = T>,
+    ) -> T {
+        let too_late = async {
+            let _ = self.report.subscribe().wait_for(|progress| progress.lifted.is_some()).await;
+            sleep(grace).await;
+            Err(anyhow!("it was healed before its effect could be seen"))
+        };
+        let prove = async {
+            self.injected(tokio::select! {
+                biased;
+                proof = proof => proof,
+                error = too_late => error,
+            });
+        };
+        let heal = async {
+            self.healing().await;
+            lift.await
+        };
+        tokio::join!(biased; prove, heal).1
     }
 
     pub fn healed(&self, proof: Result<Proof>) {

@@ -32,6 +32,18 @@ pub enum Event {
         t: Micros,
         text: String,
     },
+    /// Something that keeps the run from passing. With `load`, that program's samples are not to be trusted.
+    Doubt {
+        t: Micros,
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        load: Option<String>,
+    },
+    /// The harness itself did not run from `since` until `t`.
+    Behind {
+        t: Micros,
+        since: Micros,
+    },
     /// A trial begins, and the one before it ends. Phases count from 0, trials from 1.
     Trial {
         t: Micros,
@@ -46,11 +58,16 @@ pub enum Event {
     Healthy {
         t: Micros,
         healed: Micros,
+        /// Whether a new connection through the load balancer was tried too, and served.
+        #[serde(default)]
+        served: bool,
     },
-    /// It was still not healthy when the run gave up waiting.
+    /// It was still not healthy, or not served through the load balancer, when the run gave up waiting.
     Unhealthy {
         t: Micros,
         healed: Micros,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     /// A fault begins. `at` is when it was planned, from the trial's start.
     Fault {
@@ -72,6 +89,9 @@ pub enum Event {
     Healing {
         t: Micros,
         id: u32,
+        /// For how long it was in force.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        held: Option<Micros>,
     },
     /// Whether its effect is gone.
     Healed {
@@ -150,6 +170,9 @@ pub enum Event {
         t: Micros,
         processes: Vec<BalancerProcess>,
         config: String,
+        /// Connections whose clients had vanished, and that HAProxy would have timed out. They were closed first.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lingering: Option<u32>,
     },
     Projection(Projection),
     /// CPU seconds spent in the second before `t`: waiting in the run queue, outside the run, in it, and by the harness.
@@ -232,6 +255,8 @@ pub enum Outcome {
     Error,
     /// The client gave up, so the true latency is unknown and longer.
     Timeout,
+    /// A program's operation that never ended. Its latency too is unknown and longer.
+    Running,
 }
 
 /// What was observed of a fault or of its healing.
@@ -249,6 +274,10 @@ pub struct Proof {
 pub enum Watched {
     /// A list, at first or after the watch expired. Events up to this version are not expected.
     Listed {
+        version: u64,
+    },
+    /// The server accepted the watch, from this version on.
+    Opened {
         version: u64,
     },
     /// An event; `lag` is from when its write was sent.
@@ -327,8 +356,26 @@ pub struct TrialStart {
     pub memory: u64,
 }
 
-/// The kind under which listening sockets are counted.
+/// The kinds under which listening sockets, and other TCP sockets, are counted.
 pub const LISTENER: &str = "listener";
+pub const TCP_SOCKET: &str = "tcp socket";
+
+impl Request {
+    pub fn sent(&self) -> Micros {
+        self.due + self.late
+    }
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Timeout)
+    }
+
+    /// Whether no answer came, so that the latency is only a lower bound.
+    pub fn is_unanswered(self) -> bool {
+        matches!(self, Self::Timeout | Self::Running)
+    }
+}
 
 impl Proof {
     pub fn new(confirmed: bool, note: impl Into<String>) -> Self {
@@ -351,6 +398,8 @@ impl Event {
             | Self::Ready { t, .. }
             | Self::Versions { t, .. }
             | Self::Caveat { t, .. }
+            | Self::Doubt { t, .. }
+            | Self::Behind { t, .. }
             | Self::Trial { t, .. }
             | Self::Settling { t }
             | Self::Healthy { t, .. }

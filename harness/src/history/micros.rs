@@ -13,6 +13,7 @@ pub struct Micros(pub u64);
 
 impl Micros {
     pub const SECOND: Self = Self(1_000_000);
+    pub const FOREVER: Self = Self(u64::MAX);
 
     pub fn from_seconds(seconds: f64) -> Self {
         Self((seconds * 1e6).round() as u64)

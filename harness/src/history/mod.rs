@@ -5,6 +5,7 @@
 mod event;
 mod micros;
 mod reader;
+mod upgrade;
 mod writer;
 
 pub use self::{event::*, micros::Micros, reader::*, writer::*};

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{Event, FORMAT, Start};
+use super::{Event, FORMAT, Start, upgrade::upgrade};
 use crate::scenario::{Diagnostic, Problem, Span};
 
 const MAX_LINE: usize = 16 << 20;
@@ -19,6 +19,7 @@ pub struct Reader<R = BufReader<File>> {
     /// The line being read, which may be incomplete.
     line: Vec<u8>,
     lines_read: usize,
+    has_started: bool,
 }
 
 impl Reader {
@@ -33,9 +34,9 @@ impl Reader {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(name: String, input: R) -> Result<(Start, Self), Diagnostic> {
-        let mut reader = Self { name, input, line: Vec::new(), lines_read: 0 };
+        let mut reader = Self { name, input, line: Vec::new(), lines_read: 0, has_started: false };
         match reader.next().transpose()? {
-            Some(Event::Start(start)) => Ok((*start, reader)),
+            Some(Event::Start(start)) => Ok((*start, Self { has_started: true, ..reader })),
             _ => Err(reader.refuse("this is not a history: it does not begin with a `start` event")),
         }
     }
@@ -53,6 +54,8 @@ impl<R: BufRead> Reader<R> {
         // Nearly every line is a request, and serde is several times slower on a tagged enum.
         let event = if line.starts_with(br#"{"event":"request","#) {
             serde_json::from_slice(line).map(Event::Request)
+        } else if line.starts_with(br#"{"event":"sample","#) {
+            serde_json::from_slice(line).map(Event::Sample)
         } else if self.lines_read == 1
             && let Ok(Header { format }) = serde_json::from_slice(line)
             && format != FORMAT
@@ -63,7 +66,13 @@ impl<R: BufRead> Reader<R> {
         } else {
             serde_json::from_slice(line)
         };
-        event.map_err(|error| self.refuse(format!("this is not an event: {error}")))
+        match event {
+            Ok(Event::Start(_)) if self.has_started => {
+                Err(self.refuse("a second `start` event: a history is of one run, so give each its own file"))
+            }
+            Ok(event) => Ok(upgrade(event)),
+            Err(error) => Err(self.refuse(format!("this is not an event: {error}"))),
+        }
     }
 }
 

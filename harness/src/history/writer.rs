@@ -81,6 +81,11 @@ impl Recorder {
     pub fn caveat(&self, text: impl Into<String>) {
         self.record(Event::Caveat { t: self.now(), text: text.into() });
     }
+
+    /// Keeps the run from passing, on account of a load.
+    pub fn doubt(&self, load: &str, text: impl Into<String>) {
+        self.record(Event::Doubt { t: self.now(), text: text.into(), load: Some(load.to_owned()) });
+    }
 }
 
 pub fn write_line(buffer: &mut Vec<u8>, event: &Event) {

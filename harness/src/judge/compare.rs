@@ -3,14 +3,17 @@
 //! The unit of evidence is the run, not the request. A run's own uncertainty comes from resampling whole
 //! seconds, and a noise floor is added for what differs between runs and shows in none of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::{Run, Scope, Summary, Verdict, resample::Blocks};
-use crate::scenario::{Labels, Metric, Scenario, Statistic, Unit};
+use super::{Run, Scope, Summary, Verdict, accidents::Accident, resample::Blocks, spread::Spread, words};
+use crate::scenario::{Labels, Load, Metric, Scenario, Statistic, Unit};
 
 /// The chance of any false alarm in one comparison.
 const ALPHA: f64 = 0.01;
@@ -37,18 +40,30 @@ pub struct Threshold {
 
 /// What a comparison needs of one run.
 pub struct Digest {
+    /// By which a warning names it.
+    name: String,
     pub summary: Summary,
     scenario: Scenario,
-    pub phases: IndexMap<String, PhaseDigest>,
+    pub groups: IndexMap<Group, GroupDigest>,
 }
 
-pub struct PhaseDigest {
+/// The API requests of one phase, or the samples of one program in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Group {
+    pub phase: String,
+    pub program: Option<String>,
+}
+
+pub struct GroupDigest {
     pub curve: Vec<(f64, f64)>,
     /// In the order of `METRICS`.
     estimates: Vec<Estimate>,
-    /// Whether it was starved, cut short, or had a fault that was not confirmed.
-    is_unsound: bool,
+    /// Why its figures may not be the cluster's.
+    flaw: Option<String>,
 }
+
+/// One side's runs that have a group, each with its name.
+type Found<'a> = Vec<(&'a str, &'a GroupDigest)>;
 
 /// For a latency, `value` is its logarithm.
 #[derive(Clone, Copy)]
@@ -66,6 +81,7 @@ pub struct Comparison {
     pub verdict: Verdict,
     pub runs: [usize; 2],
     pub differences: Vec<Difference>,
+    /// Includes everything that was left out.
     pub warnings: Vec<String>,
 }
 
@@ -74,6 +90,8 @@ pub struct Comparison {
 pub struct Difference {
     pub phase: String,
     pub metric: String,
+    #[serde(skip)]
+    pub group: Group,
     #[serde(skip)]
     pub unit: Unit,
     pub a: f64,
@@ -94,43 +112,63 @@ pub enum Finding {
     Worse,
 }
 
-impl Digest {
-    pub fn of(run: &Run) -> Self {
-        let all = Labels::default();
-        let phase = |phase: usize| {
-            let scope = Scope::Phase(phase);
-            let stats = Some(run.stats(scope, &all)).filter(|stats| stats.timed > 0)?;
-            let window = run.window(scope)?;
-            let blocks = Blocks::of(|| {
-                run.samples
-                    .select(window.clone(), |series| series.is_request_of(&all))
-                    .filter(|sample| !sample.settling)
-            });
-            let estimate = |(metric, _): (Metric, f64)| match metric {
-                Metric::Latency(statistic) => Estimate {
-                    value: stats.figure(statistic).map_or(0.0, |(seconds, _)| seconds.max(1e-6).ln()),
-                    variance: blocks.log_percentile_variance(statistic.per_mille().unwrap_or(500)),
-                    is_supported: stats.supports(statistic) && blocks.are_enough(),
-                },
-                _ => Estimate {
-                    value: stats.errors as f64 / stats.count as f64,
-                    // No error among n requests does not rule out a rate of about 1/n.
-                    variance: blocks.error_rate_variance() + (stats.count as f64).powi(-2),
-                    is_supported: blocks.are_enough(),
-                },
-            };
-            let digest = PhaseDigest {
-                curve: stats.curve.clone(),
-                estimates: METRICS.map(estimate).into(),
-                is_unsound: run.excuse(scope).is_some(),
-            };
-            Some((run.phase_name(phase).to_owned(), digest))
-        };
-        Self {
-            summary: run.summary(),
-            scenario: run.start.scenario.clone(),
-            phases: run.phases().filter_map(phase).collect(),
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.program {
+            Some(program) => write!(f, "samples of `{program}` in the phase `{}`", self.phase),
+            None => write!(f, "requests in the phase `{}`", self.phase),
         }
+    }
+}
+
+impl GroupDigest {
+    fn of(run: &Run, phase: usize, labels: &Labels) -> Option<Self> {
+        let scope = Scope::Phase(phase);
+        let stats = Some(run.stats(scope, labels)).filter(|stats| stats.timed > 0)?;
+        let query = run.query(Metric::Requests, labels, scope)?;
+        let samples = run.samples.select(query.window.clone(), |series| series.is_request_of(labels));
+        let blocks = Blocks::of(|| samples.clone().filter(|sample| !sample.settling));
+        let estimate = |(metric, _): (Metric, f64)| match metric {
+            Metric::Latency(statistic) => Estimate {
+                value: stats.figure(statistic).map_or(0.0, |figure| figure.value.max(1e-6).ln()),
+                variance: blocks.log_percentile_variance(statistic.per_mille().unwrap_or(500)),
+                is_supported: stats.supports(statistic) && blocks.are_enough(),
+            },
+            _ => Estimate {
+                value: stats.error_rate,
+                // No error among n requests does not rule out a rate of about 1/n.
+                variance: blocks.error_rate_variance() + (stats.count as f64).powi(-2),
+                is_supported: blocks.are_enough(),
+            },
+        };
+        let accident = Accident::ALL.into_iter().find(|accident| match accident {
+            Accident::Starved => run.host.is_starved(query.window.clone()),
+            _ => accident.spares_the_cluster() && accident.befell(run, scope),
+        });
+        Some(Self {
+            curve: stats.curve.clone(),
+            estimates: METRICS.map(estimate).into(),
+            flaw: accident.map(|accident| accident.to_string()).or(run.distrust(&query)),
+        })
+    }
+}
+
+impl Digest {
+    pub fn of(name: String, run: &Run) -> Self {
+        let scenario = run.start.scenario.clone();
+        let programs = scenario.load.iter().filter(|(_, load)| matches!(load, Load::Exec(_)));
+        let programs: Vec<Option<String>> =
+            [None].into_iter().chain(programs.map(|(name, _)| Some(name.clone()))).collect();
+        let mut groups = IndexMap::new();
+        for phase in run.phases() {
+            for program in &programs {
+                let digest =
+                    GroupDigest::of(run, phase, &Labels { load: program.clone(), ..Labels::default() });
+                let group = Group { phase: run.phase_name(phase).to_owned(), program: program.clone() };
+                groups.extend(digest.map(|digest| (group, digest)));
+            }
+        }
+        Self { name, summary: run.summary(), scenario, groups }
     }
 
     /// Everything about how it was run that could explain a difference.
@@ -144,73 +182,82 @@ impl Digest {
 
 /// Neither side may be empty.
 pub fn compare(sides: &[Side<'_>; 2], threshold: Threshold) -> Comparison {
-    let mut warnings = differing_conditions(sides);
-    let mut phases: Vec<(&String, [Vec<&PhaseDigest>; 2])> = Vec::new();
-    let names: indexmap::IndexSet<&String> =
-        sides.iter().flatten().flat_map(|run| run.phases.keys()).collect();
-    for &name in &names {
-        let found = sides.each_ref().map(|side| {
-            let all = || side.iter().filter_map(|run| run.phases.get(name));
-            // Unsound runs serve only where there is no other.
-            all().filter(|phase| !phase.is_unsound || all().all(|phase| phase.is_unsound)).collect::<Vec<_>>()
-        });
-        if found.iter().any(Vec::is_empty) {
-            warnings.push(format!("Only one side has requests in the phase `{name}`."));
+    let mut left_out = IndexSet::new();
+    let names: IndexSet<&Group> = sides.iter().flatten().flat_map(|run| run.groups.keys()).collect();
+    let mut groups = Vec::new();
+    for group in names {
+        if sides.iter().all(|side| side.iter().any(|run| run.groups.contains_key(group))) {
+            groups.push((group, sides.each_ref().map(|side| usable(side, group, &mut left_out))));
         } else {
-            phases.push((name, found));
+            left_out.insert(format!("Only one side has {group}."));
         }
     }
 
     // Bonferroni: the more that is compared, the surer each comparison must be.
-    let z = Normal::standard().inverse_cdf(1.0 - ALPHA / (2 * METRICS.len() * phases.len().max(1)) as f64);
+    let z = Normal::standard().inverse_cdf(1.0 - ALPHA / (2 * METRICS.len() * groups.len().max(1)) as f64);
     let mut differences = Vec::new();
-    for (name, found) in &phases {
-        let is_unsound = found.iter().flatten().any(|phase| phase.is_unsound);
-        if is_unsound {
-            warnings.push(format!("On one side `{name}` was starved, cut short, or had a fault that was not confirmed, so it can show no regression."));
+    for (group, found) in &groups {
+        let flaw = found.iter().flatten().find_map(|(_, digest)| digest.flaw.as_ref());
+        if let Some(flaw) = flaw {
+            left_out.insert(format!("On one side {flaw}, so the {group} can show no regression."));
         }
-        for index in 0..METRICS.len() {
-            let mut row = difference(name, index, found, z, threshold);
-            if is_unsound {
-                row.finding = Finding::CannotSay;
-            }
-            differences.push(row);
+        let rows = (0..METRICS.len()).map(|index| {
+            let estimates = found.each_ref().map(|side| without_odd_runs(side, group, index, &mut left_out));
+            let row = difference(group, index, &estimates, z, threshold);
+            Difference { finding: if flaw.is_some() { Finding::CannotSay } else { row.finding }, ..row }
+        });
+        let rows: Vec<Difference> = rows.collect();
+        if rows.iter().all(|row| row.finding == Finding::TooFew) {
+            left_out.insert(format!("There are too few {group} to compare: they must span three seconds."));
         }
+        differences.extend(rows);
     }
     let any = |finding: Finding| differences.iter().any(|row| row.finding == finding);
-    let verdict = match () {
-        () if any(Finding::Worse) => Verdict::Fail,
-        () if any(Finding::CannotSay)
-            || phases.len() < names.len()
-            || !(any(Finding::Same) || any(Finding::Better)) =>
-        {
-            Verdict::Inconclusive
-        }
-        () => Verdict::Pass,
+    let verdict = if any(Finding::Worse) {
+        Verdict::Fail
+    } else if any(Finding::CannotSay) || !left_out.is_empty() || differences.is_empty() {
+        Verdict::Inconclusive
+    } else {
+        Verdict::Pass
     };
     Comparison {
         scenario: sides[1][0].summary.title(),
         verdict,
         runs: sides.each_ref().map(Vec::len),
         differences,
-        warnings,
+        warnings: differing_conditions(sides).into_iter().chain(left_out).collect(),
     }
 }
 
+/// Unsound runs serve only where there is no other.
+fn usable<'a>(side: &Side<'a>, group: &Group, left_out: &mut IndexSet<String>) -> Found<'a> {
+    let has_sound = side.iter().any(|run| run.groups.get(group).is_some_and(|digest| digest.flaw.is_none()));
+    let mut found = Vec::new();
+    for run in side {
+        match run.groups.get(group) {
+            None => _ = left_out.insert(format!("{} has no {group}.", run.name)),
+            Some(GroupDigest { flaw: Some(flaw), .. }) if has_sound => {
+                left_out.insert(format!("The {group} of {} were left out: {flaw}.", run.name));
+            }
+            Some(digest) => found.push((run.name.as_str(), digest)),
+        }
+    }
+    found
+}
+
+fn metric_name(group: &Group, metric: Metric) -> String {
+    group.program.as_ref().map_or(metric.to_string(), |program| format!("{metric}{{load={program}}}"))
+}
+
 fn difference(
-    phase: &str,
+    group: &Group,
     index: usize,
-    found: &[Vec<&PhaseDigest>; 2],
+    estimates: &[Vec<Estimate>; 2],
     z: f64,
     threshold: Threshold,
 ) -> Difference {
-    let ((metric, floor), estimates) = (
-        METRICS[index],
-        found.each_ref().map(|side| side.iter().map(|phase| phase.estimates[index]).collect::<Vec<_>>()),
-    );
+    let (metric, floor) = METRICS[index];
     let is_rate = metric == Metric::ErrorRate;
-    let estimates =
-        estimates.map(|side| without_odd_runs(side, if is_rate { LEAST_ERROR_RATE } else { floor }));
     let mean = |side: &[Estimate], of: &dyn Fn(&Estimate) -> f64| {
         side.iter().map(of).sum::<f64>() / side.len() as f64
     };
@@ -238,22 +285,21 @@ fn difference(
             to >= from * (1.0 + threshold.share) && to - from >= threshold.seconds
         }
     };
-    let finding = match () {
-        () if !estimates.iter().flatten().all(|estimate| estimate.is_supported) => Finding::TooFew,
-        () if matters(natural(a), natural(b)) => {
-            if b - a > margin {
-                Finding::Worse
-            } else {
-                Finding::CannotSay
-            }
-        }
-        () if matters(natural(b), natural(a)) && a - b > margin => Finding::Better,
-        () => Finding::Same,
+    let is_significant = (b - a).abs() > margin;
+    let finding = if !estimates.iter().flatten().all(|estimate| estimate.is_supported) {
+        Finding::TooFew
+    } else if matters(natural(a), natural(b)) {
+        if is_significant { Finding::Worse } else { Finding::CannotSay }
+    } else if matters(natural(b), natural(a)) && is_significant {
+        Finding::Better
+    } else {
+        Finding::Same
     };
     let [change, low, high] = [0.0, -margin, margin].map(|offset| as_change(b - a + offset));
     Difference {
-        phase: phase.to_owned(),
-        metric: metric.to_string(),
+        phase: group.phase.clone(),
+        metric: metric_name(group, metric),
+        group: group.clone(),
         unit: metric.unit(),
         a: natural(a),
         b: natural(b),
@@ -265,15 +311,37 @@ fn difference(
 }
 
 /// One odd night among many would otherwise widen every interval, and hide a regression of its own size.
-fn without_odd_runs(mut side: Vec<Estimate>, floor: f64) -> Vec<Estimate> {
-    let median = |values: Vec<f64>| super::spread::Spread::of(values).map_or(0.0, |spread| spread.median);
-    let centre = median(side.iter().map(|run| run.value).collect());
+fn without_odd_runs(
+    side: &Found<'_>,
+    group: &Group,
+    index: usize,
+    left_out: &mut IndexSet<String>,
+) -> Vec<Estimate> {
+    let (metric, floor) = METRICS[index];
+    let is_rate = metric == Metric::ErrorRate;
+    let values = || side.iter().map(|(_, digest)| digest.estimates[index].value);
+    let median = |values: Vec<f64>| Spread::of(values).map_or(0.0, |spread| spread.median);
+    let centre = median(values().collect());
     // Scaled to a normal distribution's standard deviation.
-    let spread = 1.4826 * median(side.iter().map(|run| (run.value - centre).abs()).collect());
-    if side.len() >= 5 {
-        side.retain(|run| (run.value - centre).abs() <= 4.0 * spread.max(floor));
+    let spread = 1.4826 * median(values().map(|value| (value - centre).abs()).collect());
+    let reach = 4.0 * spread.max(if is_rate { LEAST_ERROR_RATE } else { floor });
+    let shown = |value: f64| words::value(if is_rate { value } else { value.exp() }, metric.unit());
+    let mut kept = Vec::new();
+    for (name, digest) in side {
+        let estimate = digest.estimates[index];
+        if side.len() < 5 || (estimate.value - centre).abs() <= reach {
+            kept.push(estimate);
+        } else {
+            left_out.insert(format!(
+                "`{}` in `{}` was {} in {name}, where most runs of that side had {}. It was left out as odd.",
+                metric_name(group, metric),
+                group.phase,
+                shown(estimate.value),
+                shown(centre)
+            ));
+        }
     }
-    side
+    kept
 }
 
 fn differing_conditions(sides: &[Side<'_>; 2]) -> Vec<String> {

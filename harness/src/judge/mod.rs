@@ -1,29 +1,42 @@
 //! From a history to metrics to a verdict. Pure: it knows neither tokio nor Linux, and reads no clock.
 //!
-//! `Run` is a streaming fold over the events. It keeps 16 bytes for each request, so percentiles are exact.
+//! `Run` folds the events into what all judging shares: the timeline, the faults, the samples and the host. Each
+//! checker follows the same events, and answers for its own metrics. `verdict` then holds those to the checks.
 
-mod balancer;
-mod caveats;
+mod accidents;
+mod checkers;
 pub mod compare;
-mod findings;
-mod metrics;
+mod faults;
+mod figure;
+mod gaps;
+mod host;
+mod marks;
+mod notes;
+mod query;
 mod resample;
 mod run;
-mod safety;
 mod samples;
+mod spans;
 pub mod spread;
+mod stats;
 pub mod steps;
+#[cfg(test)]
+#[path = "../../tests/support/story.rs"]
+mod story;
 mod summarise;
 mod summary;
+mod timeline;
 mod verdict;
-mod watches;
 pub mod words;
 
 pub use self::{
-    balancer::Gauge,
-    metrics::Figure,
-    run::{ErrorGroup, FaultRecord, Run, Scope, Trial},
-    samples::{Kind, Sample, Series, Stats},
+    checkers::{ErrorGroup, Gauge},
+    faults::FaultRecord,
+    figure::Figure,
+    run::Run,
+    samples::{Kind, Sample, Series},
+    stats::Stats,
     summary::*,
+    timeline::{Scope, Trial},
     verdict::Verdict,
 };

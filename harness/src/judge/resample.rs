@@ -1,7 +1,7 @@
 //! A block bootstrap. Requests close in time share their fate, so whole stretches of time are drawn, not requests.
 
 use super::Sample;
-use crate::history::{Micros, Outcome};
+use crate::history::Micros;
 
 const MAX_BLOCKS: u64 = 100;
 const FEWEST_BLOCKS: usize = 3;
@@ -32,7 +32,7 @@ impl Blocks {
         for sample in samples() {
             let block = &mut blocks[((sample.due() - first).0 / length) as usize];
             block.up_to[((sample.latency().0.max(1) as f64).ln() / BIN) as usize] += 1;
-            block.errors += u32::from(sample.outcome != Outcome::Ok);
+            block.errors += u32::from(sample.outcome.is_failure());
         }
         for block in &mut blocks {
             (1..BINS).for_each(|bin| block.up_to[bin] += block.up_to[bin - 1]);

@@ -1,40 +1,44 @@
 //! From a run to its summary.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{FaultRecord, Run, Scope, Verdict, summary::*};
+use super::{
+    FaultRecord, Run, Scope, Verdict, host::HostSecond, notes::Notes, summary::*, verdict::check_results,
+};
 use crate::{
-    history::{FORMAT, Micros},
+    history::{FORMAT, Micros, Proof},
     scenario::{Labels, Metric},
 };
 
 impl Run {
     pub fn summary(&self) -> Summary {
         let scenario = &self.start.scenario;
-        let checks = self.check_results();
-        let doubts = self.doubts(&checks);
-        let floor = if doubts.is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
+        let mut notes = Notes::default();
+        self.add_notes(&mut notes);
+        let checks = check_results(self, &mut notes);
+        let floor = if notes.doubts.is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
         let phase = |index: usize| PhaseSummary {
             name: self.phase_name(index).to_owned(),
-            trials: self.trial_count(index),
+            trials: self.timeline.trials_in(Scope::Phase(index)).count(),
             metrics: self.metrics(Scope::Phase(index)),
         };
-        let accuracy = self.accuracy();
         Summary {
             format: FORMAT,
+            rules: RULES,
             scenario: scenario.name.clone(),
             description: scenario.description.clone(),
             verdict: checks.iter().map(|check| check.verdict).fold(floor, Verdict::max),
+            cut_short: self.timeline.cut_short().map(str::to_owned),
             seed: scenario.seed.unwrap_or_default(),
             started: self.start.started.clone(),
-            duration_s: self.last,
+            duration_s: self.timeline.last,
             command: self.start.command.clone(),
             settings: self.start.settings.clone(),
             vars: scenario.vars.clone(),
             setup: Setup {
                 backend: self.start.backend.clone(),
-                shaper: self.ready.as_ref().map(|(_, shaper)| shaper.clone()),
-                ready_s: self.ready.as_ref().map(|(time, _)| *time),
+                shaper: self.timeline.ready.as_ref().map(|(_, shaper)| shaper.clone()),
+                ready_s: self.timeline.ready.as_ref().map(|(time, _)| *time),
                 versions: self.start.versions.clone(),
                 images: self.start.images.clone(),
                 control_planes: scenario.cluster.control_planes,
@@ -43,12 +47,12 @@ impl Run {
             },
             metrics: self.metrics(Scope::Run),
             phases: self.phases().map(phase).collect(),
-            faults: self.faults.values().map(|fault| self.fault_summary(fault)).collect(),
+            faults: self.faults.iter().map(|fault| self.fault_summary(fault)).collect(),
             checks,
-            findings: self.findings(),
-            doubts,
-            caveats: self.all_caveats(&accuracy),
-            accuracy,
+            findings: notes.findings(self),
+            doubts: notes.doubts.into_iter().collect(),
+            caveats: notes.caveats.into_iter().collect(),
+            accuracy: self.accuracy(),
         }
     }
 
@@ -62,13 +66,15 @@ impl Run {
     }
 
     fn fault_summary(&self, fault: &FaultRecord) -> FaultSummary {
-        let flatten = |proof: &crate::history::Proof| -> Map<String, Value> {
+        let flatten = |proof: &Proof| -> Map<String, Value> {
             [("note".to_owned(), proof.note.clone().into())]
                 .into_iter()
                 .chain(proof.evidence.clone())
                 .collect()
         };
         let mut evidence = fault.injected.as_ref().map(flatten).unwrap_or_default();
+        evidence.extend(fault.held.map(|held| ("held_s".to_owned(), json!(held))));
+        evidence.extend(fault.planned_length.map(|planned| ("planned_s".to_owned(), json!(planned))));
         evidence.extend(fault.healed.as_ref().map(|proof| ("healing".to_owned(), flatten(proof).into())));
         FaultSummary {
             kind: fault.kind.clone(),
@@ -84,27 +90,18 @@ impl Run {
         }
     }
 
-    fn accuracy(&self) -> Accuracy {
+    pub(super) fn accuracy(&self) -> Accuracy {
+        let host = &self.host;
         let lateness = |quantile: f64| {
-            (!self.lateness.is_empty()).then(|| Micros(self.lateness.value_at_quantile(quantile)))
+            (!host.lateness.is_empty()).then(|| Micros(host.lateness.value_at_quantile(quantile)))
         };
-        let routes = self
-            .faults
-            .values()
-            .filter_map(|fault| fault.injected.as_ref()?.evidence.get("routes")?.as_array())
-            .flatten();
-        let errors = routes.filter(|route| route["is_plain_delay"] == true).filter_map(|route| {
-            Some(Micros::from_seconds(
-                (route["measured_delay"].as_f64()? - route["asked_delay"].as_f64()?).abs(),
-            ))
-        });
-        let total =
-            |of: fn(&super::run::HostSecond) -> f64| Micros::from_seconds(self.host.iter().map(of).sum());
+        let errors = self.faults.iter().flat_map(FaultRecord::delay_errors);
+        let total = |of: fn(&HostSecond) -> f64| Micros::from_seconds(host.seconds.iter().map(of).sum());
         Accuracy {
             send_lateness_p99_s: lateness(0.99),
             send_lateness_max_s: lateness(1.0),
-            delay_error_s: errors.max(),
-            starved_s: self.host.iter().filter(|second| self.is_starved_second(second)).count(),
+            delay_error_s: errors.map(|error| Micros::from_seconds(error.abs())).max(),
+            starved_s: host.seconds.iter().filter(|second| second.is_starved).count(),
             run_cpu_s: total(|second| second.inside),
             harness_cpu_s: total(|second| second.harness),
             outside_cpu_s: total(|second| second.outside),

@@ -12,6 +12,9 @@ use crate::{
     scenario::{Check, IpFamily, Metric, Node},
 };
 
+/// Rises when a release corrects how runs are judged. A summary with a lower number is judged again from its history.
+pub const RULES: u32 = 1;
+
 pub type Metrics = IndexMap<String, Number>;
 
 /// Written without a fraction where it has none, so that a count reads as an integer.
@@ -21,9 +24,14 @@ pub struct Number(pub f64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,
+    #[serde(default)]
+    pub rules: u32,
     pub scenario: String,
     pub description: String,
     pub verdict: Verdict,
+    /// Why the run did not play all its phases.
+    #[serde(default)]
+    pub cut_short: Option<String>,
     pub seed: u64,
     pub started: String,
     pub duration_s: Micros,
@@ -126,10 +134,6 @@ impl Summary {
     /// The scenario's name, with what `--set` changed. Runs with one title are runs of one experiment.
     pub fn title(&self) -> String {
         self.settings.iter().fold(self.scenario.clone(), |title, setting| format!("{title} {setting}"))
-    }
-
-    pub fn was_cut_short(&self) -> bool {
-        self.doubts.first().is_some_and(|doubt| doubt.starts_with(super::verdict::CUT_SHORT))
     }
 
     /// Each failed check, with its phase and its value.

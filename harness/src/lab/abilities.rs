@@ -64,7 +64,7 @@ async fn delay(family: IpFamily, choice: ShaperChoice) -> Result<String> {
     let network = Network::new(wiring.hosts.clone(), choice, 0).await?;
     let route = Route { from: Node::Client, to: Node::Lb, port: None };
     network.impair(0, [(route, Effect::delay(DELAY))].into()).await?;
-    let measured = network.measure(&[route]).await?.remove(0);
+    let measured = network.measure(&[route], || true).await?.remove(0);
     let median = measured.median().context("no probe crossed the bridge")?;
     let found = format!("{DELAY:?} asked, {median:.2?} measured, by the {} shaper", network.shaper());
     ensure!(measured.is_as_expected(), "{found}\nstop other heavy processes");

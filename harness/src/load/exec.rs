@@ -1,36 +1,33 @@
 //! The `exec` client: the user's own program, with its output kept and its own timings taken in.
 
-use std::{
-    cell::{Cell, RefCell},
-    rc::Rc,
-    time::Duration,
-};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
 use tokio::task::spawn_local;
 
-use super::samples::Samples;
+use super::samples::{Ending, Follower, Seen};
 use crate::{
     cluster::{Cluster, eventually},
-    history::{Event, Recorder},
+    history::{Event, Micros, Recorder},
     lab::{Process, ProcessSpec},
     scenario::{Exec, Node},
 };
 
 const READY_LIMIT: Duration = Duration::from_secs(120);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-const READ_EVERY: Duration = Duration::from_millis(200);
 
-pub struct Running(Rc<Command>);
+pub struct Running {
+    command: Rc<Command>,
+    samples: Follower,
+}
 
 struct Command {
     name: String,
     ready: Option<String>,
     process: Process,
     recorder: Recorder,
-    samples: RefCell<Samples>,
     stopping: Cell<bool>,
 }
 
@@ -38,7 +35,7 @@ impl Running {
     pub async fn start(cluster: &Cluster, name: &str, keys: &Exec) -> Result<Self> {
         let site = &cluster.site;
         let path = site.lab.scratch().join(format!("{name}.samples"));
-        let samples = RefCell::new(Samples::create(&path, name, site.recorder.clone())?);
+        let samples = Follower::start(&path, name, site.recorder.clone())?;
         let mut spec = cluster.user_command(&keys.command, name, keys.service_account.as_deref()).await?;
         spec.env.push(("CHAOS_SAMPLES".to_owned(), path.into()));
         spec.env.extend(keys.env.iter().map(|(name, value)| (name.clone(), value.into())));
@@ -50,10 +47,9 @@ impl Running {
             ready: keys.ready.clone(),
             process: site.lab.spawn(Node::Client, &spec).await?,
             recorder: site.recorder.clone(),
-            samples,
             stopping: Cell::new(false),
         });
-        let (watched, followed) = (command.clone(), command.clone());
+        let watched = command.clone();
         spawn_local(async move {
             let exit = watched.process.wait().await;
             if !watched.stopping.get() {
@@ -64,18 +60,16 @@ impl Running {
                 });
             }
         });
-        spawn_local(async move {
-            while !followed.stopping.get() {
-                followed.samples.borrow_mut().read();
-                tokio::time::sleep(READ_EVERY).await;
-            }
-        });
-        Ok(Self(command))
+        Ok(Self { command, samples })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.command.name
     }
 
     /// A program that ends first is no error here: `exec.failures` judges that.
     pub async fn wait_ready(&self) -> Result<()> {
-        let Command { name, ready, process, recorder, .. } = &*self.0;
+        let Command { name, ready, process, recorder, .. } = &*self.command;
         let ready = ready.as_deref().unwrap_or_default();
         let printed =
             async || (process.output().is_ready() || process.exit().is_some()).then_some(()).context("");
@@ -85,17 +79,34 @@ impl Running {
             );
         }
         if let Some(exit) = process.exit().filter(|_| !process.output().is_ready()) {
-            recorder.caveat(format!("`{name}` never printed \"{ready}\": it {exit}"));
+            recorder.doubt(name, format!("`{name}` never printed \"{ready}\": it {exit}"));
         }
         Ok(())
     }
 
-    pub async fn stop(&self) {
-        let command = &self.0;
-        command.stopping.set(true);
-        command.process.signal_group(Signal::SIGTERM);
-        let _ = tokio::time::timeout(STOP_LIMIT, command.process.wait()).await;
-        command.process.signal_group(Signal::SIGKILL);
-        command.samples.borrow_mut().read();
+    /// Waits until it has reported something that ended after `lifted`, and has ended what it has open now.
+    pub async fn settle(&self, lifted: Micros, limit: Duration) {
+        let now = self.command.recorder.now();
+        self.wait_for(limit, |seen| seen.last_end > lifted && !seen.has_open_since(now)).await;
+    }
+
+    async fn wait_for(&self, limit: Duration, is_done: impl Fn(&Seen) -> bool) {
+        let is_over = async || {
+            (self.command.process.exit().is_some() || is_done(&self.samples.seen())).then_some(()).context("")
+        };
+        let _ = eventually(limit, is_over).await;
+    }
+
+    /// Its open operations get `patience` to end. Those that do not are recorded as running.
+    pub async fn stop(self, patience: Duration) {
+        let Command { process, recorder, stopping, .. } = &*self.command;
+        let now = recorder.now();
+        self.wait_for(patience, |seen| seen.read_until >= now && !seen.has_open_since(now)).await;
+        let was_stopped = process.exit().is_none();
+        stopping.set(was_stopped);
+        process.signal_group(Signal::SIGTERM);
+        let _ = tokio::time::timeout(STOP_LIMIT, process.wait()).await;
+        process.signal_group(Signal::SIGKILL);
+        self.samples.finish(Ending { load_stopped: now, was_stopped }).await;
     }
 }

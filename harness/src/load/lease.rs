@@ -35,9 +35,26 @@ struct Candidate {
     observed: Option<(Value, Instant)>,
 }
 
+/// One load's election.
+pub struct Election {
+    keys: Lease,
+    /// When the lease was last acquired or renewed.
+    renewed: Rc<Cell<Option<Instant>>>,
+}
+
+impl Election {
+    /// If a renewal is overdue, waits for one, or for as long as another candidate needs to take over.
+    pub async fn settle(&self) {
+        let Lease { duration, retry, .. } = self.keys;
+        let is_fresh = |renewed: &Instant| renewed.elapsed() < retry.0 + Duration::from_millis(500);
+        let limit = duration.0 + 2 * retry.0.mul_f64(1.0 + JITTER);
+        let _ = eventually(limit, async || self.renewed.get().filter(is_fresh).context("")).await;
+    }
+}
+
 /// Starts the candidates, and waits until one holds the lease.
-pub async fn start(site: &Site, name: &str, keys: &Lease, tasks: &mut JoinSet<()>) {
-    let held = Rc::new(Cell::new(false));
+pub async fn start(site: &Site, name: &str, keys: &Lease, tasks: &mut JoinSet<()>) -> Election {
+    let renewed = Rc::new(Cell::new(None));
     for number in 0..keys.candidates.get() {
         let candidate = Candidate {
             load: name.to_owned(),
@@ -51,12 +68,13 @@ pub async fn start(site: &Site, name: &str, keys: &Lease, tasks: &mut JoinSet<()
             observed: None,
         };
         tasks.spawn_local(
-            candidate.run(held.clone(), derive_seed(site.plan.seed(), &format!("lease {name} {number}"))),
+            candidate.run(renewed.clone(), derive_seed(site.plan.seed(), &format!("lease {name} {number}"))),
         );
     }
-    if eventually(LIMIT, async || held.get().then_some(()).context("")).await.is_err() {
+    if eventually(LIMIT, async || renewed.get().context("")).await.is_err() {
         site.recorder.caveat(format!("No candidate of `{name}` held the lease when the first phase began."));
     }
+    Election { keys: keys.clone(), renewed }
 }
 
 impl Candidate {
@@ -69,16 +87,17 @@ impl Candidate {
         });
     }
 
-    async fn run(mut self, held: Rc<Cell<bool>>, seed: u64) {
+    async fn run(mut self, renewed: Rc<Cell<Option<Instant>>>, seed: u64) {
         let (mut random, retry) = (fastrand::Rng::with_seed(seed), self.keys.retry.0);
         for life in 0u64.. {
             (self.identity, self.observed) = (format!("candidate-{}-{life}", self.number), None);
             while self.acquire_or_renew().await.is_err() {
                 sleep(retry.mul_f64(1.0 + JITTER * random.f64())).await;
             }
-            held.set(true);
+            renewed.set(Some(Instant::now()));
             self.record(Leased::Acquired);
             while timeout(self.keys.renew_deadline.0, self.renew()).await.is_ok() {
+                renewed.set(Some(Instant::now()));
                 self.record(Leased::Renewed);
                 sleep(retry).await;
             }

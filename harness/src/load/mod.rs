@@ -16,18 +16,26 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 
-use self::{exec::Running, open_loop::OpenLoop, requests::Requester, store::Store};
-use crate::{
-    cluster::Cluster,
-    history::{Event, Micros},
-    scenario::Load,
+use self::{
+    exec::Running,
+    open_loop::{OpenLoop, Tally},
+    requests::Requester,
+    store::Store,
 };
+use crate::{
+    cluster::{Cluster, eventually},
+    history::{Event, Micros},
+    scenario::{Check, Load, Metric},
+};
+
+const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Loads {
     cluster: Rc<Cluster>,
     open_loop: Rc<OpenLoop>,
     requesters: Vec<Rc<Requester>>,
     commands: Vec<Running>,
+    elections: Vec<lease::Election>,
     /// Clients that are simply dropped at the end.
     tasks: JoinSet<()>,
     watches: watch::Watches,
@@ -50,6 +58,7 @@ impl Loads {
             open_loop,
             requesters,
             commands: Vec::new(),
+            elections: Vec::new(),
             tasks: JoinSet::new(),
             watches: watch::Watches::default(),
         })
@@ -61,7 +70,9 @@ impl Loads {
         for (name, load) in &site.plan.scenario.load {
             match load {
                 Load::Exec(keys) => self.commands.push(Running::start(&self.cluster, name, keys).await?),
-                Load::Lease(keys) => lease::start(&site, name, keys, &mut self.tasks).await,
+                Load::Lease(keys) => {
+                    self.elections.push(lease::start(&site, name, keys, &mut self.tasks).await)
+                }
                 Load::Watch(keys) => {
                     let store = self.watched().map(|requester| requester.store.clone());
                     self.watches.start(&site, name, keys, store.as_deref()).await;
@@ -100,13 +111,37 @@ impl Loads {
         self.open_loop.ended(due).await;
     }
 
+    pub fn tally(&self) -> Tally {
+        self.open_loop.tally()
+    }
+
+    /// After a trial's faults were lifted, gives the clients time to get over them, so that what they felt
+    /// is that trial's. Leases and programs are waited for only if a check asks about them.
+    pub async fn settle(&self, lifted: Micros) {
+        let scenario = &self.cluster.site.plan.scenario;
+        let asks_of_leases =
+            scenario.all_checks().any(|check| matches!(check.metric, Metric::LeaseGap | Metric::LeaseLost));
+        let is_checked = |command: &&Running| {
+            let is_its = |check: &Check| check.labels.load.as_deref() == Some(command.name());
+            scenario.all_checks().any(|check| check.metric.is_of_requests() && is_its(check))
+        };
+        let _ = tokio::join!(
+            eventually(SETTLE_LIMIT, async || (!self.open_loop.is_failing()).then_some(()).context("")),
+            join_all(self.elections.iter().filter(|_| asks_of_leases).map(lease::Election::settle)),
+            join_all(
+                self.commands.iter().filter(is_checked).map(|command| command.settle(lifted, SETTLE_LIMIT))
+            ),
+        );
+    }
+
     /// Stops the clients, records their last observations, and closes their connections.
     /// With `patience`, requests still unanswered after it are recorded as given up.
     pub async fn stop(mut self, patience: Option<Duration>) {
         let recorder = self.cluster.site.recorder.clone();
         self.tasks.shutdown().await;
         recorder.record(Event::LoadStopped { t: recorder.now() });
-        tokio::join!(self.open_loop.drain(patience), join_all(self.commands.iter().map(Running::stop)));
+        let commands = self.commands.drain(..).map(|command| command.stop(patience.unwrap_or(SETTLE_LIMIT)));
+        tokio::join!(self.open_loop.drain(patience), join_all(commands));
         for requester in &self.requesters {
             if let Err(error) = requester.store.audit(&self.cluster).await {
                 recorder.caveat(format!(

@@ -3,20 +3,21 @@
 //! A server that stalls therefore shows in every request that was due meanwhile, and so does a late client.
 
 use std::{
-    cell::Cell,
-    collections::BTreeMap,
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap},
     io,
     rc::Rc,
     time::{Duration, Instant},
 };
 
+use http::StatusCode;
 use tokio::{sync::watch, task::spawn_local};
 
 use crate::{
     cluster::{Call, Client, Reply, describe},
     history::{Event, Micros, Outcome, Recorder, Request},
     lab::Timer,
-    scenario::{Rate, Time},
+    scenario::{Rate, Time, Verb},
 };
 
 pub struct OpenLoop {
@@ -24,6 +25,16 @@ pub struct OpenLoop {
     /// How many requests in flight were due at each instant.
     in_flight: watch::Sender<BTreeMap<Micros, u32>>,
     give_up: watch::Sender<bool>,
+    tally: Cell<Tally>,
+    /// For each load, when the latest write or other request was due that succeeded, and that failed.
+    latest: RefCell<HashMap<(String, bool), [Micros; 2]>>,
+}
+
+/// How many requests have been due so far, and how many were answered within a second, other than by "too many".
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub due: u64,
+    pub prompt: u64,
 }
 
 /// One request, about to be sent.
@@ -37,7 +48,34 @@ pub struct Shot {
 
 impl OpenLoop {
     pub fn new(recorder: Recorder) -> Self {
-        Self { recorder, in_flight: watch::Sender::default(), give_up: watch::Sender::new(false) }
+        Self {
+            recorder,
+            in_flight: watch::Sender::default(),
+            give_up: watch::Sender::new(false),
+            tally: Cell::default(),
+            latest: RefCell::default(),
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally.get()
+    }
+
+    /// Whether some load's latest write, or latest other request, has failed.
+    pub fn is_failing(&self) -> bool {
+        self.latest.borrow().values().any(|[succeeded, failed]| failed > succeeded)
+    }
+
+    fn count(&self, request: &Request) {
+        let is_prompt = request.outcome != Outcome::Timeout
+            && request.t - request.due <= Micros::SECOND
+            && request.status != Some(StatusCode::TOO_MANY_REQUESTS.as_u16());
+        self.tally.update(|tally| Tally { prompt: tally.prompt + u64::from(is_prompt), ..tally });
+        let key = (request.load.clone(), Verb::named(&request.verb).is_some_and(Verb::is_write));
+        let mut latest = self.latest.borrow_mut();
+        let [succeeded, failed] = latest.entry(key).or_default();
+        let latest = if request.outcome == Outcome::Ok { succeeded } else { failed };
+        *latest = request.due.max(*latest);
     }
 
     /// Calls `send` at evenly spaced instants from now, until the future is dropped.
@@ -69,6 +107,7 @@ impl OpenLoop {
         let Shot { client, call, timeout, mut record } = shot;
         record.due = self.recorder.at(due);
         self.in_flight.send_modify(|in_flight| *in_flight.entry(record.due).or_default() += 1);
+        self.tally.update(|tally| Tally { due: tally.due + 1, ..tally });
         let this = self.clone();
         spawn_local(async move {
             record.late = this.recorder.now() - record.due;
@@ -96,6 +135,7 @@ impl OpenLoop {
                     in_flight.remove(&record.due);
                 }
             });
+            this.count(&record);
             this.recorder.record(Event::Request(record));
         });
     }

@@ -180,6 +180,7 @@ impl Watcher {
         *expired = stream.response.status() == GONE;
         ensure!(stream.response.status().is_success(), "the watch was refused");
         self.is_open.set(true);
+        self.record(Watched::Opened { version });
 
         let mut pending = Vec::new();
         while let Some(frame) = stream.response.frame().await {

@@ -13,8 +13,11 @@ use crate::{
 
 /// For connections to close and old workers to end, once the clients have left.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+/// A client that left in a partition never said so. What is still open after this is taken for such a connection.
+const GOODBYE_LIMIT: Duration = Duration::from_secs(3);
 /// A health check holds a socket for a moment, so the lowest of many looks is the true count.
 const LOOKS: usize = 8;
+const PAUSE: Duration = Duration::from_millis(25);
 const LOOK_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Census {
@@ -46,8 +49,12 @@ async fn take(cluster: &Cluster, expected: u32) -> u32 {
         ensure!(balancer.workers()?.len() == 1 && balancer.stats().await?.open == 0);
         Ok(())
     };
-    // What has not gone by then is counted.
-    let _ = poll(DRAIN_LIMIT, Duration::from_millis(25), drained).await;
+    let mut lingering = 0;
+    if poll(GOODBYE_LIMIT, PAUSE, drained).await.is_err() {
+        lingering = balancer.close_expiring().await;
+        // What has not gone by then is counted.
+        let _ = poll(DRAIN_LIMIT - GOODBYE_LIMIT, PAUSE, drained).await;
+    }
 
     let (began, mut looks) = (Instant::now(), 1);
     let mut fewest = processes(cluster, true).await;
@@ -63,6 +70,11 @@ async fn take(cluster: &Cluster, expected: u32) -> u32 {
         looks += 1;
     }
     let (recorder, count) = (&cluster.site.recorder, total(&fewest));
-    recorder.record(Event::Census { t: recorder.now(), processes: fewest, config: balancer.config_name() });
+    recorder.record(Event::Census {
+        t: recorder.now(),
+        processes: fewest,
+        config: balancer.config_name(),
+        lingering: Some(lingering),
+    });
     count
 }

@@ -5,17 +5,21 @@ mod census;
 mod host;
 mod leader;
 
-use std::rc::Rc;
+use std::{cell::Cell, rc::Rc};
 
 use tokio::task::spawn_local;
 
 pub use self::census::Census;
 use crate::cluster::Cluster;
 
-pub fn start(cluster: &Rc<Cluster>) {
+/// Returns how many cores the run used in the last second, which is kept up to date.
+pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
     spawn_local(leader::watch(cluster.clone()));
     if cluster.site.lab.capabilities().haproxy {
         spawn_local(balancer::watch(cluster.clone()));
     }
-    spawn_local(host::watch(cluster.site.clone()));
+    let cpu = Rc::<Cell<f64>>::default();
+    spawn_local(host::watch(cluster.site.clone(), cpu.clone()));
+    spawn_local(host::watch_self(cluster.site.recorder.clone()));
+    cpu
 }

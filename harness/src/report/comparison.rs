@@ -6,7 +6,7 @@ use super::{one_line, plot::Plot, sentence::Sentences, tables::Table, terminal};
 use crate::{
     judge::{
         Verdict,
-        compare::{Comparison, Difference, Digest, Finding, Side},
+        compare::{Comparison, Difference, Digest, Finding, Group, Side},
         words,
     },
     scenario::Unit,
@@ -21,6 +21,7 @@ struct Page {
     headline: &'static str,
     verdict: Verdict,
     sides: [String; 2],
+    left_out: Sentences,
     parts: Vec<Part>,
     method: &'static str,
 }
@@ -32,12 +33,23 @@ struct Part {
     plots: Vec<Plot>,
 }
 
-pub fn verdict(comparisons: &[Comparison]) -> Verdict {
-    comparisons.iter().map(|comparison| comparison.verdict).max().unwrap_or(Verdict::Inconclusive)
+/// `left_out` names the runs and scenarios that are in no comparison.
+pub fn verdict(comparisons: &[Comparison], left_out: &[String]) -> Verdict {
+    let is_whole = left_out.is_empty() && !comparisons.is_empty();
+    let floor = if is_whole { Verdict::Pass } else { Verdict::Inconclusive };
+    comparisons.iter().map(|comparison| comparison.verdict).fold(floor, Verdict::max)
 }
 
 fn headline(verdict: Verdict) -> &'static str {
-    ["no regression shown", "cannot say", "regression"][verdict as usize]
+    match verdict {
+        Verdict::Pass => "no regression shown",
+        Verdict::Inconclusive => "cannot say",
+        Verdict::Fail => "regression",
+    }
+}
+
+fn not_compared(left_out: &[String]) -> impl Iterator<Item = String> {
+    left_out.iter().map(|what| one_line(&format!("Not compared: {what}.")))
 }
 
 fn title(comparison: &Comparison) -> String {
@@ -90,10 +102,10 @@ fn sentences(comparison: &Comparison) -> Vec<String> {
     let advice = (unsure && comparison.verdict != Verdict::Fail).then(|| {
         "A change that would matter is within the noise. More runs on each side would settle it.".to_owned()
     });
-    worse.chain(advice).chain(comparison.warnings.iter().cloned()).collect()
+    worse.chain(advice).chain(comparison.warnings.iter().cloned()).map(|text| one_line(&text)).collect()
 }
 
-pub fn text(comparisons: &[Comparison]) -> String {
+pub fn text(comparisons: &[Comparison], left_out: &[String]) -> String {
     let part = |comparison: &Comparison| {
         let sentences = sentences(comparison).into_iter().flat_map(|sentence| terminal::bullet(&sentence));
         [title(comparison)]
@@ -104,41 +116,49 @@ pub fn text(comparisons: &[Comparison]) -> String {
             .collect::<String>()
             + "\n"
     };
-    let verdict = verdict(comparisons);
+    let verdict = verdict(comparisons, left_out);
     format!(
-        "{}{}\n",
+        "{}{}{}\n",
         comparisons.iter().map(part).collect::<String>(),
+        not_compared(left_out).map(|sentence| sentence + "\n").collect::<String>(),
         terminal::coloured(headline(verdict).to_uppercase(), verdict)
     )
 }
 
 /// Each comparison comes with the runs that it was made from.
-pub fn page(names: [&str; 2], comparisons: &[Comparison], runs: &[[Side<'_>; 2]]) -> String {
+pub fn page(
+    names: [&str; 2],
+    comparisons: &[Comparison],
+    runs: &[[Side<'_>; 2]],
+    left_out: &[String],
+) -> String {
     let part = |(comparison, sides): (&Comparison, &[Side<'_>; 2])| {
-        let phases: indexmap::IndexSet<&String> =
-            comparison.differences.iter().map(|row| &row.phase).collect();
-        let plot = |phase: &String| {
+        let groups: indexmap::IndexSet<&Group> =
+            comparison.differences.iter().map(|row| &row.group).collect();
+        let plot = |group: &Group| {
             let curves = sides.iter().zip([("A", 0), ("B", 3)]).flat_map(|(side, (name, colour))| {
                 let curves =
-                    side.iter().filter_map(|run: &&Digest| Some(run.phases.get(phase)?.curve.as_slice()));
+                    side.iter().filter_map(|run: &&Digest| Some(run.groups.get(group)?.curve.as_slice()));
                 curves
                     .enumerate()
                     .map(move |(index, curve)| (if index == 0 { name } else { "" }.to_owned(), colour, curve))
             });
-            Plot::percentiles(phase, curves)
+            let program = group.program.as_ref().map(|program| format!(": {program}")).unwrap_or_default();
+            Plot::percentiles(&format!("{}{program}", group.phase), curves)
         };
         Part {
             title: title(comparison),
             sentences: Sentences::of(sentences(comparison)),
             table: table(comparison),
-            plots: phases.into_iter().map(plot).collect(),
+            plots: groups.into_iter().map(plot).collect(),
         }
     };
-    let verdict = verdict(comparisons);
+    let verdict = verdict(comparisons, left_out);
     Page {
         headline: headline(verdict),
         verdict,
         sides: names.map(one_line),
+        left_out: Sentences::of(not_compared(left_out).collect::<Vec<_>>()),
         parts: comparisons.iter().zip(runs).map(part).collect(),
         method: METHOD,
     }

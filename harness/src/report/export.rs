@@ -77,7 +77,7 @@ fn csv(run: &Run, history: &Path, out: impl Write) -> Result<()> {
     ])?;
     for event in Reader::open(history)?.1 {
         let (Event::Request(request) | Event::Sample(request)) = event? else { continue };
-        let trial = run.trial_at(request.t);
+        let trial = run.timeline.trial_at(request.t);
         table.serialize((
             request.due,
             request.t - request.due,
@@ -87,7 +87,7 @@ fn csv(run: &Run, history: &Path, out: impl Write) -> Result<()> {
             text(&request.load),
             text(&request.verb),
             request.node,
-            run.role(request.node, request.due).map(|role| role.to_string()),
+            run.timeline.role(request.node, request.due).map(|role| role.to_string()),
             request.outcome,
             request.status,
             request.error.as_deref().and_then(text),

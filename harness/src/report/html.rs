@@ -123,7 +123,7 @@ fn breakdown(run: &Run, keep: fn(&Labels) -> Labels) -> Table {
 }
 
 fn errors(run: &Run) -> Table {
-    let mut groups: Vec<_> = run.errors.iter().collect();
+    let mut groups: Vec<_> = run.errors().iter().collect();
     groups.sort_by_key(|(group, (count, _))| (group.phase, std::cmp::Reverse(*count)));
     let rows = groups.into_iter().map(|(group, (count, first))| {
         let phase = group.phase.map_or("", |phase| run.phase_name(phase)).to_owned();
@@ -140,7 +140,7 @@ fn errors(run: &Run) -> Table {
 
 /// In a run with very many, those that were not confirmed are the last to be left out.
 fn faults(run: &Run) -> Table {
-    let mut faults: Vec<_> = run.faults.values().collect();
+    let mut faults: Vec<_> = run.faults.iter().collect();
     faults.sort_by_key(|fault| fault.is_confirmed());
     let left_out = faults.split_off(faults.len().min(MAX_ROWS)).len();
     faults.sort_by_key(|fault| fault.start);

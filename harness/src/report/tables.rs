@@ -1,7 +1,7 @@
 //! The tables that the terminal, Markdown and HTML reports share, as plain cells.
 
 use crate::{
-    judge::{Accuracy, CheckResult, Run, Scope, Stats, Summary, Verdict, words},
+    judge::{Accuracy, CheckResult, Figure, Run, Scope, Stats, Summary, Verdict, words},
     scenario::{Labels, Metric, Statistic},
 };
 
@@ -35,16 +35,16 @@ impl Table {
 
 pub const STATS_HEADS: [&str; 6] = ["requests", "errors", "stalled", "p50", "p99", "max"];
 
+fn time_cell(figure: Option<Figure>, suffix: &str) -> String {
+    figure.map_or("–".to_owned(), |figure| {
+        format!("{}{}{suffix}", if figure.unbounded { ">" } else { "" }, words::seconds(figure.value))
+    })
+}
+
 pub fn stats_cells(stats: &Stats) -> Vec<String> {
     let latency = |statistic: Statistic| {
-        stats.figure(statistic).map_or("–".to_owned(), |(seconds, unbounded)| {
-            format!(
-                "{}{}{}",
-                if unbounded { ">" } else { "" },
-                words::seconds(seconds),
-                if stats.supports(statistic) { "" } else { THIN }
-            )
-        })
+        let thin = if stats.supports(statistic) { "" } else { THIN };
+        time_cell(stats.figure(statistic), thin)
     };
     let counts = [stats.count, stats.errors, stats.stalled].map(|count| count.to_string());
     counts.into_iter().chain([Statistic::P50, Statistic::P99, Statistic::Max].map(latency)).collect()
@@ -52,9 +52,8 @@ pub fn stats_cells(stats: &Stats) -> Vec<String> {
 
 pub fn phases(run: &Run, summary: &Summary) -> Table {
     let rows = run.phases().zip(&summary.phases).map(|(index, phase)| {
-        let time = |metric: Metric| {
-            phase.metrics.get(&metric.to_string()).map_or("–".to_owned(), |value| words::seconds(value.0))
-        };
+        let time =
+            |metric: Metric| time_cell(run.measure(metric, &Labels::default(), Scope::Phase(index)), "");
         let stats = stats_cells(&run.stats(Scope::Phase(index), &Labels::default()));
         [
             vec![phase.name.clone(), phase.trials.to_string()],
@@ -69,7 +68,7 @@ pub fn phases(run: &Run, summary: &Summary) -> Table {
 /// The checks worth a row each, and a line for the rest: standing checks that passed, and checks that a run
 /// which was cut short never reached.
 pub fn checks(summary: &Summary) -> (Vec<&CheckResult>, String) {
-    let was_cut_short = summary.was_cut_short();
+    let was_cut_short = summary.cut_short.is_some();
     let is_quiet_pass = |check: &&CheckResult| check.standing && check.verdict == Verdict::Pass;
     let is_unreached = |check: &&CheckResult| was_cut_short && check.value.is_none();
     let count = |test: &dyn Fn(&&CheckResult) -> bool| {

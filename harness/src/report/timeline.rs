@@ -38,15 +38,15 @@ pub fn data(run: &Run) -> String {
     let point = |(sample, count): (&Sample, u32)| {
         [sample.due().0 / 1000, sample.latency().0, sample.series.into(), sample.outcome as u64, count.into()]
     };
-    let start = run.trials.first().map_or(0.0, |trial| trial.start.seconds());
+    let start = run.timeline.trials.first().map_or(0.0, |trial| trial.start.seconds());
     let data = json!({
         "start": start,
-        "end": run.last.seconds().max(start + 0.1),
+        "end": run.timeline.last.seconds().max(start + 0.1),
         "series": series.collect::<Vec<_>>(),
         "groups": Vec::from_iter(groups),
-        "points": thin(&run.samples.all, &group_of, run.last).into_iter().flat_map(point).collect::<Vec<_>>(),
+        "points": thin(&run.samples.all, &group_of, run.timeline.last).into_iter().flat_map(point).collect::<Vec<_>>(),
         "tracks": tracks(run),
-        "gauges": gauges(&run.gauges),
+        "gauges": gauges(run.gauges()),
     });
     data.to_string().replace('<', "\\u003c").replace('>', "\\u003e")
 }
@@ -123,8 +123,12 @@ fn band(start: Micros, end: Micros, label: &str, detail: &str, colour: i64) -> V
 }
 
 fn tracks(run: &Run) -> Vec<Value> {
-    let trials = run.trials.iter().filter(|trial| trial.number == 1 || run.trials.len() <= MAX_BANDS);
-    let ends = trials.clone().skip(1).map(|next| next.start).chain([run.last]);
+    let trials = run
+        .timeline
+        .trials
+        .iter()
+        .filter(|trial| trial.number == 1 || run.timeline.trials.len() <= MAX_BANDS);
+    let ends = trials.clone().skip(1).map(|next| next.start).chain([run.timeline.last]);
     let phases = trials.zip(ends).map(|(trial, end)| {
         let settling =
             trial.settling.map(|time| format!(", settling from {:.2} s", time.seconds())).unwrap_or_default();
@@ -139,8 +143,8 @@ fn tracks(run: &Run) -> Vec<Value> {
 
     // Faults that overlap go on rows of their own.
     let mut rows: Vec<(Micros, Vec<Value>)> = Vec::new();
-    for fault in run.faults.values().filter(|fault| fault.trial.is_some()).take(MAX_BANDS) {
-        let end = if fault.lasts { fault.end.unwrap_or(run.last) } else { fault.start };
+    for fault in run.faults.iter().filter(|fault| fault.trial.is_some()).take(MAX_BANDS) {
+        let end = if fault.lasts { fault.end.unwrap_or(run.timeline.last) } else { fault.start };
         let row = rows
             .iter()
             .position(|(busy_until, _)| *busy_until <= fault.start)
@@ -160,13 +164,14 @@ fn tracks(run: &Run) -> Vec<Value> {
         .enumerate()
         .map(|(row, (_, bands))| json!({"name": if row == 0 { "faults" } else { "" }, "bands": bands}));
 
-    let ends = run.leaders.iter().skip(1).map(|(time, _)| *time).chain([run.last]);
-    let leaders = run.leaders.iter().zip(ends).take(MAX_BANDS).map(|(&(start, node), end)| match node {
-        Some(node @ Node::ControlPlane(number)) => {
-            band(start, end, &node.to_string(), "leads etcd", i64::from(number) - 1)
-        }
-        _ => band(start, end, "none", "no member claims to lead", -1),
-    });
+    let ends = run.timeline.leaders.iter().skip(1).map(|(time, _)| *time).chain([run.timeline.last]);
+    let leaders =
+        run.timeline.leaders.iter().zip(ends).take(MAX_BANDS).map(|(&(start, node), end)| match node {
+            Some(node @ Node::ControlPlane(number)) => {
+                band(start, end, &node.to_string(), "leads etcd", i64::from(number) - 1)
+            }
+            _ => band(start, end, "none", "no member claims to lead", -1),
+        });
     let track = |name: &str, bands: Vec<Value>| json!({"name": name, "bands": bands});
     [track("phase", phases.collect())]
         .into_iter()

@@ -136,7 +136,13 @@ impl Console<'_> {
                 plan.seed(),
                 &format!("by hand {}", self.injections.replace(self.injections.get() + 1)),
             );
-            faults.inject(Injection { kind: fault.kind.clone(), plan: plan.clone(), at: None, seed })
+            faults.inject(Injection {
+                kind: fault.kind.clone(),
+                plan: plan.clone(),
+                at: None,
+                length: None,
+                seed,
+            })
         };
         let heal_on_time = async |ticket: Ticket| {
             if let Some(length) = fault.length {

@@ -7,6 +7,7 @@ mod build;
 mod child;
 pub mod console;
 mod session;
+mod settle;
 mod status;
 mod timeline;
 

@@ -1,6 +1,6 @@
 //! One run from end to end: brings everything up, plays the phases, and winds down.
 
-use std::{fs, rc::Rc, time::Duration};
+use std::{cell::Cell, fs, rc::Rc, time::Duration};
 
 use anyhow::Result;
 use futures_util::{FutureExt, future::OptionFuture};
@@ -33,6 +33,8 @@ pub struct Session {
     pub cluster: Rc<Cluster>,
     pub faults: Faults,
     pub loads: Loads,
+    /// The cores that the run used in the last second.
+    pub cpu: Rc<Cell<f64>>,
     /// An attached cluster has other clients, so it is never still enough for one.
     census: Option<Census>,
 }
@@ -103,7 +105,7 @@ async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<
     }
     recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
     let census = OptionFuture::from(cluster.site.attached.is_none().then(|| Census::begin(cluster))).await;
-    monitor::start(cluster);
+    let cpu = monitor::start(cluster);
 
     let calm = cluster.set_up().await?;
     let mut loads = Loads::prepare(cluster.clone()).await?;
@@ -112,7 +114,7 @@ async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<
     loads.warm_up().await?;
     tokio::time::sleep_until(calm).await;
     save_etcd_metrics(cluster, "start").await;
-    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, census }))
+    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, census }))
 }
 
 /// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
@@ -132,7 +134,7 @@ async fn unexpected_crash(cluster: &Cluster) -> &Member {
 }
 
 async fn wind_down(session: Session, in_haste: bool) {
-    let Session { cluster, faults, loads, census } = session;
+    let Session { cluster, faults, loads, census, .. } = session;
     cluster.site.recorder.stage("finishing");
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     loads.stop(in_haste.then_some(HASTE)).await;

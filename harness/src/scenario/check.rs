@@ -1,6 +1,6 @@
 //! The syntax of checks: `METRIC{label=value,…} OP VALUE`.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use super::{Metric, Node, Percent, Size, Time, Unit, forms::written_as_text, unknown};
 
@@ -53,7 +53,7 @@ impl Op {
 }
 
 /// What every run is held to, unless its scenario has a check of its own on that metric.
-const STANDING: [&str; 11] = [
+const STANDING: [&str; 12] = [
     "etcd.crashes == 0",
     "apiserver.crashes == 0",
     "lb.crashes == 0",
@@ -65,6 +65,7 @@ const STANDING: [&str; 11] = [
     "stale_reads == 0",
     "watch.missed == 0",
     "exec.failures == 0",
+    "linearizability.violations == 0",
 ];
 
 impl Check {
@@ -90,6 +91,19 @@ impl Check {
             Op::AtLeast => value >= self.limit,
             Op::Above => value > self.limit,
         }
+    }
+
+    pub fn holds_throughout(&self, values: RangeInclusive<f64>) -> bool {
+        self.telling_values(values).all(|value| self.holds(value))
+    }
+
+    pub fn holds_somewhere(&self, values: RangeInclusive<f64>) -> bool {
+        self.telling_values(values).any(|value| self.holds(value))
+    }
+
+    /// The answer can change only at the limit, so that and the ends stand for all values between.
+    fn telling_values(&self, values: RangeInclusive<f64>) -> impl Iterator<Item = f64> {
+        [*values.start(), self.limit, *values.end()].into_iter().filter(move |value| values.contains(value))
     }
 }
 
@@ -132,6 +146,23 @@ fn limit(metric: Metric, value: &str) -> Result<f64, String> {
 }
 
 impl Labels {
+    pub fn of_load(load: &str) -> Self {
+        Self { load: Some(load.to_owned()), ..Self::default() }
+    }
+
+    pub fn of_node(node: Node) -> Self {
+        Self { node: Some(node), ..Self::default() }
+    }
+
+    pub fn selects_load(&self, load: &str) -> bool {
+        self.load.as_ref().is_none_or(|wanted| wanted == load)
+    }
+
+    /// Whether `other` would be selected, if the node and role that it lacks were the wanted ones.
+    pub fn might_select(&self, other: &Self) -> bool {
+        self.select(&Self { node: other.node.or(self.node), role: other.role.or(self.role), ..other.clone() })
+    }
+
     fn set(&mut self, metric: Metric, pair: &str) -> Result<(), String> {
         let (name, value) =
             pair.split_once('=').ok_or(format!("expected label=value, found `{}`", pair.trim()))?;

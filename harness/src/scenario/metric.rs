@@ -21,6 +21,7 @@ pub enum Metric {
     LeaseGap,
     LostWrites,
     StaleReads,
+    Violations,
     LeaderChanges,
     Crashes(Program),
     LbNeverServed,
@@ -76,7 +77,16 @@ impl Metric {
             .chain(Statistic::ALL.map(Latency))
             .chain([Stalled, StalledTrials, WriteGap, Recovery])
             .chain(Statistic::ALL.map(WatchLag))
-            .chain([WatchCuts, WatchMissed, LeaseLost, LeaseGap, LostWrites, StaleReads, LeaderChanges])
+            .chain([
+                WatchCuts,
+                WatchMissed,
+                LeaseLost,
+                LeaseGap,
+                LostWrites,
+                StaleReads,
+                Violations,
+                LeaderChanges,
+            ])
             .chain(Program::ALL.map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, ExecFailures])
@@ -99,11 +109,21 @@ impl Metric {
             Requests | Errors | ErrorRate | Latency(_) | Stalled | StalledTrials | WriteGap => {
                 &["load", "verb", "node", "role"]
             }
-            WatchLag(_) | WatchCuts | StaleReads => &["load", "node"],
+            WatchLag(_) | WatchCuts | StaleReads | Violations => &["load", "node"],
             WatchMissed | LeaseLost | LeaseGap | LostWrites | ExecFailures => &["load"],
             Crashes(Program::Etcd | Program::Apiserver) | LeaderChanges => &["node"],
             _ => &[],
         }
+    }
+
+    /// Whether it counts everything that the other counts.
+    pub fn includes(self, other: Self) -> bool {
+        self == other || (self == Self::Violations && matches!(other, Self::LostWrites | Self::StaleReads))
+    }
+
+    /// Whether it is computed from requests, or from a program's samples.
+    pub fn is_of_requests(self) -> bool {
+        self.labels().contains(&"verb")
     }
 
     pub fn is_whole_run_only(self) -> bool {
@@ -129,6 +149,7 @@ impl fmt::Display for Metric {
             Self::LeaseGap => "lease.gap",
             Self::LostWrites => "lost_writes",
             Self::StaleReads => "stale_reads",
+            Self::Violations => "linearizability.violations",
             Self::LeaderChanges => "etcd.leader_changes",
             Self::Crashes(Program::Etcd) => "etcd.crashes",
             Self::Crashes(Program::Apiserver) => "apiserver.crashes",

@@ -16,6 +16,7 @@ mod metric;
 mod node;
 mod plan;
 pub mod rule;
+mod schedule;
 mod source;
 mod template;
 pub mod text;
@@ -43,6 +44,7 @@ pub use self::{
     metric::*,
     node::*,
     plan::*,
+    schedule::*,
     source::*,
     template::*,
     units::*,
@@ -121,6 +123,16 @@ impl Scenario {
     /// The load whose objects the watches follow: the first that writes.
     pub fn watched(&self) -> Option<&String> {
         self.requests().find(|(_, requests)| requests.writes()).map(|(name, _)| name)
+    }
+
+    /// Requests and probes a second, over all loads.
+    pub fn total_rate(&self) -> f64 {
+        let rate = |load: &Load| match load {
+            Load::Requests(keys) => keys.rate.0,
+            Load::Probe(keys) => keys.rate.0,
+            Load::Watch(_) | Load::Lease(_) | Load::Exec(_) => 0.0,
+        };
+        self.load.values().map(rate).sum()
     }
 
     pub fn runs_commands(&self) -> bool {

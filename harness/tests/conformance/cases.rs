@@ -134,11 +134,11 @@ pub async fn the_harness_confirms_what_is_there(shaper: ShaperChoice) {
     };
     for effect in [random, Effect { loss: Percent::ALL, ..delay(0) }, delay(60)] {
         bench.impair(1, A, B, route.port, effect).await;
-        let measured = bench.network.measure(&[route]).await.unwrap().remove(0);
+        let measured = bench.network.measure(&[route], || true).await.unwrap().remove(0);
         assert!(measured.is_as_expected() && measured.rule.is_some(), "{measured:?}");
     }
     // The same probes must refute any other claim.
-    let measured = bench.network.measure(&[route]).await.unwrap().remove(0);
+    let measured = bench.network.measure(&[route], || true).await.unwrap().remove(0);
     for expected in [delay(0), delay(40), delay(90), Effect { loss: Percent::ALL, ..delay(60) }] {
         assert!(!chaos::lab::network::Measurement { expected, ..measured.clone() }.is_as_expected());
     }

@@ -119,11 +119,61 @@ fn a_run_that_never_reached_a_phase_cannot_say() {
 }
 
 #[test]
-fn a_damaged_run_in_a_folder_is_left_out() {
+fn a_damaged_run_in_a_folder_is_named_and_cannot_say() {
     let place = Place::new()
         .with("a/1/history.jsonl", steady(1, 0.01).bytes())
         .with("a/2/history.jsonl", "damaged\n");
     let place = place.with("b/history.jsonl", steady(2, 0.01).bytes());
-    place.chaos(&["compare", "a", "b"]).exits(0).complains("warning: left out");
+    place
+        .chaos(&["compare", "a", "b"])
+        .exits(3)
+        .complains("warning: left out")
+        .prints("a/2/history.jsonl:1:");
     place.chaos(&["compare", "a/2", "b"]).exits(2);
+}
+
+#[test]
+fn an_odd_or_unsound_run_is_named_and_cannot_say() {
+    let good: Vec<Story> = (0..5).map(|seed| steady(seed, 0.01)).collect();
+    compare(&good, &good, &[]).exits(0);
+    let mut odd = good.clone();
+    odd[3] = run(3, |second| (0.01, if second % 2 == 0 { "error" } else { "ok" }));
+    compare(&good, &odd, &[]).exits(3).prints("`error_rate` in `steady` was 50.00% in").prints("b/3, where");
+    let mut killed = good.clone();
+    killed[2].0.pop();
+    compare(&good, &killed, &[]).exits(3).prints("b/2 were left out: the run was cut short");
+}
+
+#[test]
+fn a_scenario_that_either_side_lacks_is_named_and_cannot_say() {
+    let mut other = steady(3, 0.01);
+    other.0[0]["scenario"]["name"] = "other".into();
+    let both = [steady(1, 0.01), other];
+    compare(&both, &both[..1], &[]).exits(3).prints("B has no run of other");
+    let report = compare(&both[..1], &both, &["--json"]).exits(3).json();
+    assert_eq!(report["left_out"], json!(["A has no run of other"]));
+}
+
+#[test]
+fn a_programs_own_samples_are_compared() {
+    let with_program = |seconds: Option<f64>| {
+        let mut story = Story::new(
+            "{load: {api: {requests: {}}, op: {exec: {command: [x]}}}, phases: [{name: p, for: 10s}]}",
+        );
+        story.requests(10.0, 1000, 0.01, "ok");
+        for (due, seconds) in
+            (100..200).map(|tenths| f64::from(tenths) / 10.0).zip(seconds.into_iter().cycle())
+        {
+            story.at(
+                due + seconds,
+                "sample",
+                json!({"due": due, "load": "op", "verb": "sync", "outcome": "ok"}),
+            );
+        }
+        [story.end().clone()]
+    };
+    let before = with_program(Some(0.05));
+    compare(&before, &before, &[]).exits(0);
+    compare(&before, &with_program(Some(5.0)), &[]).exits(1).prints("`latency.p50{load=op}` in `p` rose");
+    compare(&before, &with_program(None), &[]).exits(3).prints("Only one side has samples of `op`");
 }

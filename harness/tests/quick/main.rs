@@ -8,10 +8,9 @@ mod diagnostics;
 mod haproxy;
 mod hostile;
 mod install;
-mod judge;
 mod properties;
 mod reports;
-mod safety;
+#[path = "../support/story.rs"]
 mod story;
 mod studies;
 #[path = "../support/mod.rs"]

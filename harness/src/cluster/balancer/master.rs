@@ -75,6 +75,17 @@ impl Master {
             .context("HAProxy's worker gave no statistics")
     }
 
+    /// Closes the connections that a worker would time out anyway, and says how many there were.
+    pub async fn close_expiring(&self, worker: u32) -> Result<u32> {
+        let sessions = self.ask(&format!("@!{worker} show sess")).await?;
+        let mut closed = 0;
+        for session in expiring_sessions(&sessions) {
+            self.ask(&format!("@!{worker} shutdown session {session}")).await?;
+            closed += 1;
+        }
+        Ok(closed)
+    }
+
     pub async fn maxsock(&self, worker: u32) -> Result<u64> {
         maxsock(&self.ask(&format!("@!{worker} show info")).await?)
             .context("HAProxy's worker gave no Maxsock")
@@ -158,6 +169,15 @@ impl Stats {
         }
         Some(stats)
     }
+}
+
+/// The ids, in `show sess`, of clients' sessions that have a timer running.
+pub fn expiring_sessions(reply: &str) -> impl Iterator<Item = &str> {
+    reply.lines().filter_map(|line| {
+        let (id, fields) = line.split_once(": ")?;
+        let field = |name: &str| fields.split_whitespace().find_map(|field| field.strip_prefix(name));
+        (field("proto=")?.starts_with("tcp") && !field("exp=")?.is_empty()).then_some(id)
+    })
 }
 
 pub fn maxsock(info: &str) -> Option<u64> {

@@ -129,6 +129,16 @@ impl Balancer {
         self.master.stats(self.master.processes().await?.serving().context("HAProxy has no worker")?).await
     }
 
+    /// Has every worker close the connections that it would time out anyway. Returns how many there were.
+    pub async fn close_expiring(&self) -> u32 {
+        let processes = self.master.processes().await.unwrap_or_default();
+        let mut closed = 0;
+        for &worker in processes.workers.iter().chain(&processes.old_workers) {
+            closed += self.master.close_expiring(worker).await.unwrap_or(0);
+        }
+        closed
+    }
+
     /// Whether a server is one of the apiservers.
     pub fn is_api(&self, server: &Server) -> bool {
         let port = self.site.plan.scenario.cluster.apiserver.port.get();

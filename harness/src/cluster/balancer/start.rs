@@ -31,6 +31,12 @@ impl Balancer {
         Ok(())
     }
 
+    /// Whether a request on a new connection gets through.
+    pub async fn serves(&self, patience: Duration) -> Result<()> {
+        let client = Client::new(self.site.api(Node::Lb, User::Admin, Http::Two));
+        client.call(&Call::get("/livez/ping"), patience).await?.success().map(drop)
+    }
+
     /// Waits until a client's request gets through. The error says what the load balancer thinks.
     pub async fn wait_serving(&self) -> Result<()> {
         let recipe = self.recipe.borrow().clone();
@@ -40,8 +46,7 @@ impl Balancer {
             // A server counts as up until its first check, so a user's wrong check would serve for a moment.
             let checked = can_skip
                 || self.stats().await?.servers.iter().all(|server| server.checked || !self.is_api(server));
-            let client = Client::new(self.site.api(Node::Lb, User::Admin, Http::Two));
-            client.call(&Call::get("/livez/ping"), SERVE_LIMIT / 2).await?.success()?;
+            self.serves(SERVE_LIMIT / 2).await?;
             anyhow::Ok(checked)
         };
         let settled =

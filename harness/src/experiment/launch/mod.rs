@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::Parts,
     history::{self, Event, Reader},
-    judge::{Run, Summary},
+    judge::{RULES, Run, Summary},
     lab::{Capabilities, sandbox},
     report,
     runner::{Child, Place, console},
@@ -138,6 +138,14 @@ pub fn judge(history: &Path, folder: &Path) -> Result<(Run, Summary)> {
     report::write_all(&run, &summary, folder)
         .with_context(|| format!("cannot write the reports in {}", folder.display()))?;
     Ok((run, summary))
+}
+
+/// A run's stored summary. One that an earlier release judged is judged again, and its files are left as they are.
+pub fn stored_summary(run: &Path) -> Option<Summary> {
+    let stored: Summary =
+        serde_json::from_slice(&std::fs::read(run.join(report::SUMMARY_FILE)).ok()?).ok()?;
+    let again = (stored.rules < RULES).then(|| Run::read(&run.join(history::FILE_NAME)).ok()).flatten();
+    Some(again.map_or(stored, |run| run.summary()))
 }
 
 /// Refuses a host on which the run would go wrong for a reason of our own.

@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 
 use super::{explore::Exploration, find::Search, shrink::Shrinking, sweep::Sweep};
 use crate::{
-    experiment::{Prepared, Shard, Venue, folder},
+    experiment::{Prepared, Shard, Venue, folder, stored_summary},
     judge::Summary,
-    report::{SUMMARY_FILE, study::Link},
+    report::study::Link,
     scenario::{Diagnostic, Problem, Scenario, derive_seed},
 };
 
@@ -194,7 +194,7 @@ pub fn all_runs(folder: &Path) -> Vec<Done> {
 fn read_run(folder: &Path, name: &str) -> Option<Done> {
     let path = Path::new(RUNS).join(name);
     let run = Some(folder.join(&path)).filter(|run| run.join(MARK).exists())?;
-    let summary = serde_json::from_slice(&fs::read(run.join(SUMMARY_FILE)).ok()?).ok()?;
+    let summary = stored_summary(&run)?;
     Some(Done { name: name.to_owned(), summary, path })
 }
 

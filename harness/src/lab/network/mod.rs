@@ -156,13 +156,13 @@ impl Network {
     }
 
     /// Probes the routes. One wait for a core can make a whole round of probes late, and nothing can make one
-    /// early, so routes that were only late get further rounds.
-    pub async fn measure(&self, routes: &[Route]) -> Result<Vec<Measurement>> {
+    /// early, so routes that were only late get further rounds, while `may_repeat`.
+    pub async fn measure(&self, routes: &[Route], may_repeat: impl Fn() -> bool) -> Result<Vec<Measurement>> {
         let mut measurements = self.probe(routes).await?;
         for _ in 1..MAX_ROUNDS {
             let late: Vec<&mut Measurement> =
                 measurements.iter_mut().filter(|measured| measured.was_late()).collect();
-            if late.is_empty() {
+            if late.is_empty() || !may_repeat() {
                 break;
             }
             let again = self.probe(&late.iter().map(|measured| measured.route).collect::<Vec<_>>()).await?;

@@ -8,7 +8,7 @@ use procfs::{
     process::{FDTarget, Process},
 };
 
-use crate::history::LISTENER;
+use crate::history::{LISTENER, TCP_SOCKET};
 
 /// Whether it holds a TCP connection whose other end has this port.
 pub fn has_connection_from(pid: Pid, port: u16) -> bool {
@@ -32,7 +32,7 @@ impl Sockets {
             let listens = socket.path.is_some() && socket.state == procfs::net::UnixState::UNCONNECTED;
             (socket.inode, if listens { LISTENER } else { "unix socket" })
         });
-        let kind = |state: TcpState| if state == TcpState::Listen { LISTENER } else { "tcp socket" };
+        let kind = |state: TcpState| if state == TcpState::Listen { LISTENER } else { TCP_SOCKET };
         Self(tcp.map(|socket| (socket.inode, kind(socket.state))).chain(unix).collect())
     }
 }

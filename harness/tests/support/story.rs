@@ -1,8 +1,9 @@
 //! Writes histories by hand. Times are seconds.
+#![allow(dead_code, reason = "each test binary uses its own part")]
 
 use chaos::{
     history::{Reader, write_line},
-    judge::{CheckResult, Run, Summary, Verdict},
+    judge::{Run, Summary, Verdict},
     scenario::{Folder, Overrides, Plan, Source},
 };
 use serde_json::{Value, json};
@@ -39,6 +40,14 @@ impl Story {
         story
     }
 
+    /// Two phases of 5 s, with a check on the first, in which one quick read has worked.
+    pub fn checking(check: &str) -> Self {
+        let phases = format!("[{{name: one, for: 5s, checks: ['{check}']}}, {{name: two, for: 5s}}]");
+        let mut story = Self::new(&format!("phases: {phases}"));
+        story.request(10.0, 0.001, json!({"verb": "get"}));
+        story
+    }
+
     pub fn at(&mut self, t: f64, event: &str, fields: Value) -> &mut Self {
         let mut line = json!({"event": event, "t": t});
         line.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -48,6 +57,15 @@ impl Story {
 
     pub fn trial(&mut self, t: f64, phase: usize) -> &mut Self {
         self.at(t, "trial", json!({"phase": phase, "trial": 1}))
+    }
+
+    pub fn leader(&mut self, t: f64, node: Option<&str>) -> &mut Self {
+        self.at(t, "leader", json!({"node": node, "term": 3}))
+    }
+
+    /// The CPU seconds that others and the run used in the second before `t`. The run waited as long as others ran.
+    pub fn host(&mut self, t: f64, outside: f64, inside: f64) -> &mut Self {
+        self.at(t, "host", json!({"wait": outside, "outside": outside, "inside": inside, "harness": 0}))
     }
 
     pub fn census<const N: usize>(&mut self, t: f64, processes: [Value; N]) -> &mut Self {
@@ -84,6 +102,21 @@ impl Story {
         self
     }
 
+    /// A fault that was planned for `at` in its trial, and was seen to act and to heal.
+    pub fn lasting(&mut self, kind: &str, at: f64, from: f64, until: f64) -> &mut Self {
+        let id = self.0.len();
+        let proof = json!({"id": id, "proof": {"confirmed": true, "note": "seen"}});
+        let text = format!("a {kind}");
+        self.at(
+            from,
+            "fault",
+            json!({"id": id, "kind": kind, "text": text, "nodes": ["cp1"], "at": at, "lasts": true}),
+        );
+        self.at(from, "injected", proof.clone())
+            .at(until, "healing", json!({"id": id}))
+            .at(until, "healed", proof)
+    }
+
     /// Adds what a sound run ends with, except for what the story has told itself.
     pub fn end(&mut self) -> &mut Self {
         let t = self.0.iter().filter_map(|event| event["t"].as_f64()).fold(0.0, f64::max) + 0.001;
@@ -111,10 +144,14 @@ impl Story {
         bytes
     }
 
-    pub fn judge(&self) -> Judged {
+    pub fn run(&self) -> Run {
         let bytes = self.bytes();
         let (start, events) = Reader::new("story".into(), bytes.as_slice()).unwrap();
-        Judged(Run::fold(start, events).unwrap().summary())
+        Run::fold(start, events).unwrap()
+    }
+
+    pub fn judge(&self) -> Judged {
+        Judged(self.run().summary())
     }
 }
 
@@ -127,23 +164,42 @@ impl Judged {
         self
     }
 
+    pub fn failed(&self) -> Vec<&str> {
+        self.0
+            .checks
+            .iter()
+            .filter(|check| check.verdict == Verdict::Fail)
+            .map(|check| &*check.check)
+            .collect()
+    }
+
     /// The run fails, on this check and on no other.
     #[track_caller]
     pub fn fails_on(&self, check: &str) -> &Self {
-        let failed: Vec<&CheckResult> =
-            self.0.checks.iter().filter(|check| check.verdict == Verdict::Fail).collect();
-        assert_eq!(
-            failed.iter().map(|failed| &failed.check).collect::<Vec<_>>(),
-            [check],
-            "{:#?}",
-            self.0.checks
-        );
+        assert_eq!(self.failed(), [check], "{:#?}", self.0.checks);
         self.is(Verdict::Fail)
     }
 
     #[track_caller]
     pub fn finds(&self, text: &str) -> &Self {
-        crate::support::contains(&self.0.findings.join("\n"), text);
+        self.says(&self.0.findings, text)
+    }
+
+    #[track_caller]
+    pub fn doubts(&self, text: &str) -> &Self {
+        self.says(&self.0.doubts, text)
+    }
+
+    /// Some check gives this as the reason for its verdict.
+    #[track_caller]
+    pub fn explains(&self, text: &str) -> &Self {
+        self.says(&self.0.checks.iter().filter_map(|check| check.reason.clone()).collect::<Vec<_>>(), text)
+    }
+
+    #[track_caller]
+    fn says(&self, sentences: &[String], text: &str) -> &Self {
+        let is_said = sentences.iter().any(|sentence| sentence.replace("\n ", "").contains(text));
+        assert!(is_said, "expected {text:?} in {sentences:#?}");
         self
     }
 

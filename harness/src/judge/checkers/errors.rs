@@ -1,0 +1,86 @@
+//! What the failed requests said, in groups of those that are alike.
+
+use indexmap::IndexMap;
+
+use super::Checker;
+use crate::{
+    history::{Event, Micros},
+    judge::{Run, Scope, notes::Notes, words::count},
+    scenario::{Labels, Load},
+};
+
+const MAX_GROUPS: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ErrorGroup {
+    pub phase: Option<usize>,
+    pub load: String,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct Errors(IndexMap<ErrorGroup, (usize, Micros)>);
+
+impl Run {
+    /// Each with its count and its first time.
+    pub fn errors(&self) -> &IndexMap<ErrorGroup, (usize, Micros)> {
+        &self.checker::<Errors>().0
+    }
+}
+
+impl Checker for Errors {
+    fn take(&mut self, event: &Event, run: &Run) {
+        let (Event::Request(request) | Event::Sample(request)) = event else { return };
+        if !request.outcome.is_failure() {
+            return;
+        }
+        let phase = run.timeline.trial_at(request.t).map(|trial| trial.phase);
+        if phase.is_none() && matches!(event, Event::Sample(_)) {
+            return;
+        }
+        let mut message = request.error.clone().unwrap_or_default();
+        if let Some(object) = request.object.as_ref().filter(|object| !object.is_empty()) {
+            message = message.replace(object, "…");
+        }
+        let mut group = ErrorGroup { phase, load: request.load.clone(), message };
+        if self.0.len() >= MAX_GROUPS && !self.0.contains_key(&group) {
+            group.message = "(other messages)".to_owned();
+        }
+        self.0.entry(group).or_insert((0, request.t)).0 += 1;
+    }
+
+    fn notes(&self, run: &Run, notes: &mut Notes) {
+        let loads = &run.start.scenario.load;
+        notes.for_each_phase(run, |phase| {
+            let groups = self.0.iter().filter(|(group, _)| {
+                group.phase == Some(phase) && !matches!(loads.get(&group.load), Some(Load::Exec(_)))
+            });
+            let (group, (most, _)) = groups.max_by_key(|(_, (count, _))| *count)?;
+            let stats = run.stats(Scope::Phase(phase), &Labels::default());
+            let share = if *most == stats.errors { String::new() } else { format!(", {most} of them") };
+            let load = if loads.len() > 1 { format!(" from `{}`", group.load) } else { String::new() };
+            let requests = count(stats.count, "request");
+            Some(format!("{} of {requests} failed{share} with \"{}\"{load}", stats.errors, group.message))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::judge::story::Story;
+
+    #[test]
+    fn failures_that_differ_only_in_their_object_are_one_finding() {
+        let mut story = Story::checking("errors == 0");
+        for (object, error) in [("x1", "x1 is full"), ("x2", "x2 is full"), ("x3", "refused")] {
+            story.request(11.0, 0.1, json!({"outcome": "error", "object": object, "error": error}));
+        }
+        story
+            .end()
+            .judge()
+            .fails_on("errors == 0")
+            .finds("3 of 4 requests failed, 2 of them with \"… is full\"");
+    }
+}

@@ -1,0 +1,70 @@
+//! The checkers. Each follows a history for one kind of trouble, and has its tests beside it.
+
+mod balancer;
+mod caveats;
+mod crashes;
+mod errors;
+mod leaders;
+mod leaks;
+mod leases;
+mod linearizability;
+mod memory;
+mod overload;
+mod programs;
+mod recovery;
+mod reloads;
+mod requests;
+mod soundness;
+mod stalls;
+mod watches;
+mod write_gap;
+
+use std::any::Any;
+
+pub use self::{balancer::Gauge, errors::ErrorGroup};
+use super::{Figure, Run, notes::Notes, query::Query};
+use crate::history::Event;
+
+pub trait Checker: Any {
+    /// Takes each event in the history's order. `run` has the timeline and the faults up to it.
+    fn take(&mut self, _event: &Event, _run: &Run) {}
+
+    /// The history is over, and `run` is whole but for the checkers.
+    fn finish(&mut self, _run: &Run) {}
+
+    /// None if the metric is another checker's, or has no data.
+    fn measure(&self, _query: &Query<'_>, _run: &Run) -> Option<Figure> {
+        None
+    }
+
+    /// Why a check must not pass, whichever checker measured it.
+    fn distrust(&self, _query: &Query<'_>, _run: &Run) -> Option<String> {
+        None
+    }
+
+    fn notes(&self, _run: &Run, _notes: &mut Notes) {}
+}
+
+/// In the order in which their findings and doubts are listed.
+pub fn all() -> Vec<Box<dyn Checker>> {
+    vec![
+        Box::<soundness::Soundness>::default(),
+        Box::<crashes::Crashes>::default(),
+        Box::<requests::Requests>::default(),
+        Box::new(stalls::Stalls),
+        Box::new(write_gap::WriteGap),
+        Box::<errors::Errors>::default(),
+        Box::<recovery::Recovery>::default(),
+        Box::<balancer::Balancer>::default(),
+        Box::<reloads::Reloads>::default(),
+        Box::<programs::Programs>::default(),
+        Box::<linearizability::Linearizability>::default(),
+        Box::<watches::Watches>::default(),
+        Box::<leases::Leases>::default(),
+        Box::new(leaders::Leaders),
+        Box::<leaks::Leaks>::default(),
+        Box::<memory::Memory>::default(),
+        Box::new(overload::Overload),
+        Box::<caveats::Caveats>::default(),
+    ]
+}

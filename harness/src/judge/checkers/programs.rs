@@ -1,0 +1,204 @@
+//! Users' own programs: whether they failed, and whether their samples show enough to pass a check.
+
+use std::ops::Range;
+
+use super::Checker;
+use crate::{
+    history::{Event, Micros, Outcome},
+    judge::{
+        Figure, Kind, Run, Scope, Series, Trial,
+        marks::Marks,
+        notes::{FEW, Notes},
+        query::Query,
+        words::{count, seconds},
+    },
+    scenario::{Labels, Load, Metric, Statistic},
+};
+
+/// A program has fallen silent if it had reported this often, and then paused for this many times its longest pause.
+const STEADY: usize = 5;
+const LEAST_SILENCE: Micros = Micros(2_000_000);
+
+#[derive(Default)]
+pub struct Programs {
+    failures: Marks,
+    /// Those whose samples the run itself found fault with.
+    doubted: Vec<String>,
+    /// Those that ended with status 0.
+    finished: Vec<String>,
+}
+
+impl Checker for Programs {
+    fn take(&mut self, event: &Event, _: &Run) {
+        match event {
+            Event::ExecEnded { load, exit, .. } if exit.status == 0 => self.finished.push(load.clone()),
+            Event::ExecEnded { t, load, exit } => {
+                self.failures.add(*t, Metric::ExecFailures, Labels::of_load(load), exit.to_string());
+            }
+            Event::Doubt { load: Some(load), .. } => self.doubted.push(load.clone()),
+            _ => {}
+        }
+    }
+
+    fn measure(&self, query: &Query<'_>, run: &Run) -> Option<Figure> {
+        self.failures.count(query, query.metric == Metric::ExecFailures && run.timeline.ready.is_some())
+    }
+
+    fn distrust(&self, query: &Query<'_>, run: &Run) -> Option<String> {
+        let name = query.labels.load.as_ref().filter(|_| query.metric.is_of_requests())?;
+        let Load::Exec(_) = run.start.scenario.load.get(name)? else { return None };
+        if self.doubted.contains(name) {
+            return Some(format!("the samples of `{name}` may not be whole"));
+        }
+        let since = run
+            .timeline
+            .trials_in(query.scope)
+            .find_map(|trial| self.silent_since(name, query, trial, run))?;
+        Some(format!("`{name}` reported nothing from {:.1} s to the trial's end", since.seconds()))
+    }
+
+    fn notes(&self, run: &Run, notes: &mut Notes) {
+        for failure in self.failures.of(Metric::ExecFailures).take(FEW) {
+            let name = failure.labels.load.as_deref().unwrap_or_default();
+            notes.grave.push(format!("`{name}` ended {}: it {}", run.faults.moment(failure.t), failure.note));
+        }
+        for (name, _) in run.start.scenario.load.iter().filter(|(_, load)| matches!(load, Load::Exec(_))) {
+            notes.grave.extend(never_ended(name, run));
+            notes.asides.extend(timings(name, run));
+        }
+    }
+}
+
+impl Programs {
+    /// A program that is stuck reports nothing, so its silence under a fault is no good news.
+    fn silent_since(&self, name: &String, query: &Query<'_>, trial: &Trial, run: &Run) -> Option<Micros> {
+        let window = trial.start..run.timeline.trial_end(trial.start);
+        let samples = run.samples.select(window.clone(), |series| series.is_request_of(query.labels));
+        let reports: Vec<Micros> = samples.map(|sample| sample.end).collect();
+        let last = reports.last().copied().unwrap_or(trial.start);
+        let end = window.end.min(run.timeline.load_ended());
+        let has_stopped = !self.finished.contains(name) && has_fallen_silent(&reports, end);
+        run.faults.of_trial(trial).find_map(|fault| {
+            // What ends in a fault's first moments was done before the fault could be felt.
+            let felt = fault.proven.unwrap_or(fault.start).min(fault.start + Micros::SECOND);
+            let stopped_during = has_stopped && last <= fault.end.unwrap_or(end);
+            (last <= felt || stopped_during).then_some(last.max(fault.start))
+        })
+    }
+}
+
+fn has_fallen_silent(reports: &[Micros], end: Micros) -> bool {
+    let [first, .., last] = *reports else { return false };
+    let longest_pause = reports.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default();
+    let was_steady = reports.len() >= STEADY && last - first >= Micros::SECOND;
+    was_steady && end - last > LEAST_SILENCE.max(Micros(longest_pause.0 * STEADY as u64))
+}
+
+fn never_ended(name: &str, run: &Run) -> Option<String> {
+    let is_its = |series: &Series| series.kind == Kind::Own && series.labels.load.as_deref() == Some(name);
+    let all: Range<Micros> = Micros(0)..Micros::FOREVER;
+    let running = run.samples.select(all, is_its).filter(|sample| sample.outcome == Outcome::Running);
+    let first = running.clone().map(|sample| sample.due()).min()?;
+    let operations = count(running.count(), "operation");
+    Some(format!("`{name}` began {operations} that never ended, the first {}.", run.faults.moment(first)))
+}
+
+/// The latency that a program reported, phase by phase.
+fn timings(name: &str, run: &Run) -> Option<String> {
+    let labels = Labels::of_load(name);
+    let median = |phase: usize| {
+        let median = run.stats(Scope::Phase(phase), &labels).figure(Statistic::P50)?;
+        let over = if median.unbounded { "over " } else { "" };
+        Some(format!("{over}{} in `{}`", seconds(median.value), run.phase_name(phase)))
+    };
+    let medians: Vec<String> = run.phases().filter_map(median).collect();
+    let stats = run.stats(Scope::Run, &labels);
+    (!medians.is_empty()).then(|| {
+        let operations = count(stats.count, "operation");
+        format!(
+            "`{name}` timed {operations}, of which {} failed. The median was {}.",
+            stats.errors,
+            medians.join(", ")
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::judge::{Verdict::*, story::Story};
+
+    const CHECK: &str = "latency.max{load=op} < 1s";
+
+    /// It reports ten quick operations a second from 10 s, and the trial ends at 20 s.
+    fn reporting(until: f64) -> Story {
+        let mut story = Story::new(&format!(
+            "{{load: {{op: {{exec: {{command: [x]}}}}}}, phases: [{{for: 10s}}], checks: ['{CHECK}']}}"
+        ));
+        for due in (100..(until * 10.0) as u32).map(|tenths| f64::from(tenths) / 10.0) {
+            sample(&mut story, due, 0.01, "ok");
+        }
+        story.at(20.0, "settling", json!({}));
+        story
+    }
+
+    fn sample<'a>(story: &'a mut Story, due: f64, seconds: f64, outcome: &str) -> &'a mut Story {
+        story.at(
+            due + seconds,
+            "sample",
+            json!({"due": due, "load": "op", "verb": "reconcile", "outcome": outcome}),
+        )
+    }
+
+    #[test]
+    fn its_samples_count_only_under_its_label() {
+        let judged = sample(&mut reporting(20.0), 11.0, 2.0, "ok").end().judge();
+        assert_eq!(judged.fails_on(CHECK).finds("`op` timed 101 operations").metric("requests"), 0.0);
+    }
+
+    #[test]
+    fn silence_under_a_fault_passes_nothing() {
+        let with_fault = |until: f64| reporting(until).lasting("freeze", 2.0, 12.0, 18.0).end().judge();
+        with_fault(20.0).is(Pass);
+        with_fault(11.0).is(Inconclusive).explains("`op` reported nothing from 12.0 s");
+        with_fault(14.0).is(Inconclusive).explains("`op` reported nothing from 13.9 s");
+        reporting(11.0).end().judge().is(Pass);
+    }
+
+    #[test]
+    fn an_operation_that_never_ended_passes_no_limit_and_is_no_error() {
+        let judged = sample(&mut reporting(20.0), 19.5, 0.5, "running").end().judge();
+        judged.fails_on(CHECK).finds("`op` began 1 operation that never ended").finds("of which 0 failed");
+    }
+
+    #[test]
+    fn a_doubt_about_its_samples_keeps_the_run_from_passing_in_an_older_history_too() {
+        for (event, fields) in [
+            ("doubt", json!({"text": "Line 3 is torn.", "load": "op"})),
+            (
+                "caveat",
+                json!({"text": "Line 3 of the samples of `op` was left out, as were any like it: no."}),
+            ),
+            ("caveat", json!({"text": "`op` never printed \"up\": it exited with status 0"})),
+        ] {
+            reporting(20.0)
+                .at(11.0, event, fields)
+                .end()
+                .judge()
+                .is(Inconclusive)
+                .explains("may not be whole");
+        }
+    }
+
+    #[test]
+    fn a_program_that_fails_fails_the_run() {
+        let exit = json!({"load": "op", "exit": {"status": 2, "last_words": ["oh"]}});
+        reporting(20.0)
+            .at(20.0, "exec_ended", exit)
+            .end()
+            .judge()
+            .fails_on("exec.failures == 0")
+            .finds("status 2");
+    }
+}

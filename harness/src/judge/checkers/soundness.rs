@@ -1,0 +1,99 @@
+//! Whether the experiment was the one that was planned. Each way in which it was not keeps the run from passing.
+
+use super::Checker;
+use crate::{
+    history::Event,
+    judge::{
+        Run,
+        notes::{FEW, Notes},
+        words::seconds,
+    },
+};
+
+const MOST_FAULTS: usize = 5;
+
+#[derive(Default)]
+pub struct Soundness {
+    recorded: Vec<String>,
+}
+
+impl Checker for Soundness {
+    fn take(&mut self, event: &Event, _: &Run) {
+        if let Event::Doubt { text, .. } = event {
+            self.recorded.push(text.clone());
+        }
+    }
+
+    fn notes(&self, run: &Run, notes: &mut Notes) {
+        notes
+            .doubts
+            .extend(run.timeline.cut_short().map(|reason| format!("The run was cut short: {reason}.")));
+        for stop in run.host.stops_in(run.timeline.played()).take(FEW) {
+            notes.doubts.insert(format!(
+                "The harness itself was stopped or behind for {} from {:.1} s, which is no fault of the cluster's. \
+                 Run it again on a host that stays awake and has CPU to spare.",
+                seconds((stop.end - stop.start).seconds()),
+                stop.start.seconds()
+            ));
+        }
+        let flaws = run.faults.iter().filter_map(|fault| {
+            let (what, flaw) = match fault.flaw() {
+                Some(flaw) => ("The fault", flaw),
+                None => ("The healing of", fault.healing_flaw()?),
+            };
+            Some(format!(
+                "{what} \"{}\" at {:.1} s was not confirmed: {flaw}. Check that it can act at that moment, beside the other faults.",
+                fault.text,
+                fault.start.seconds()
+            ))
+        });
+        notes.doubts.extend(flaws.take(MOST_FAULTS));
+        notes.doubts.extend(self.recorded.iter().cloned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::judge::{Verdict::*, story::Story};
+
+    #[test]
+    fn a_stop_of_the_harness_is_not_blamed_on_the_cluster() {
+        let suspended = |late: f64| {
+            let mut story = Story::checking("errors == 0");
+            story
+                .request(11.0, 5.0, json!({"late": late, "outcome": "timeout"}))
+                .requests(16.0, 9, 0.1, "ok");
+            story.end().judge()
+        };
+        suspended(4.9).is(Inconclusive).doubts("harness itself was stopped or behind for 4.9 s from 11.0 s");
+        suspended(0.0).fails_on("errors == 0");
+    }
+
+    #[test]
+    fn a_stop_keeps_a_run_from_passing_unless_it_came_before_the_first_phase() {
+        let stopped = |since: f64| {
+            Story::checking("errors == 0").at(since + 2.0, "behind", json!({"since": since})).end().judge()
+        };
+        stopped(11.0).is(Inconclusive);
+        stopped(3.0).is(Pass);
+    }
+
+    #[test]
+    fn a_stop_excuses_nothing_that_came_before_it_or_in_a_later_trial() {
+        for due in [10.5, 21.0] {
+            let mut story = Story::checking("errors == 0");
+            story.at(14.0, "behind", json!({"since": 12})).trial(20.0, 0);
+            story.request(due, 0.1, json!({"outcome": "error"})).end().judge().fails_on("errors == 0");
+        }
+    }
+
+    #[test]
+    fn without_requests_a_stop_shows_as_a_hole_in_the_hosts_seconds() {
+        for (second, verdict) in [(12.0, Pass), (17.0, Inconclusive)] {
+            let mut story = Story::new("{load: {}, phases: [{for: 9s}]}");
+            story.host(11.0, 0.0, 0.1).host(second, 0.0, 0.1).end().judge().is(verdict);
+        }
+    }
+}
