@@ -201,12 +201,17 @@ pub fn compare(sides: &[Side<'_>; 2], threshold: Threshold) -> Comparison {
         if let Some(flaw) = flaw {
             left_out.insert(format!("On one side {flaw}, so the {group} can show no regression."));
         }
+        let mut odd = IndexMap::new();
         let rows = (0..METRICS.len()).map(|index| {
-            let estimates = found.each_ref().map(|side| without_odd_runs(side, group, index, &mut left_out));
+            let estimates = found.each_ref().map(|side| without_odd_runs(side, index, &mut odd));
             let row = difference(group, index, &estimates, z, threshold);
             Difference { finding: if flaw.is_some() { Finding::CannotSay } else { row.finding }, ..row }
         });
         let rows: Vec<Difference> = rows.collect();
+        for (name, figures) in odd {
+            left_out
+                .insert(format!("The {group} of {name} were left out as odd, for {}.", figures.join(", ")));
+        }
         if rows.iter().all(|row| row.finding == Finding::TooFew) {
             left_out.insert(format!("There are too few {group} to compare: they must span three seconds."));
         }
@@ -311,11 +316,11 @@ fn difference(
 }
 
 /// One odd night among many would otherwise widen every interval, and hide a regression of its own size.
-fn without_odd_runs(
-    side: &Found<'_>,
-    group: &Group,
+/// Each goes into `odd`, with its figure.
+fn without_odd_runs<'a>(
+    side: &Found<'a>,
     index: usize,
-    left_out: &mut IndexSet<String>,
+    odd: &mut IndexMap<&'a str, Vec<String>>,
 ) -> Vec<Estimate> {
     let (metric, floor) = METRICS[index];
     let is_rate = metric == Metric::ErrorRate;
@@ -332,13 +337,8 @@ fn without_odd_runs(
         if side.len() < 5 || (estimate.value - centre).abs() <= reach {
             kept.push(estimate);
         } else {
-            left_out.insert(format!(
-                "`{}` in `{}` was {} in {name}, where most runs of that side had {}. It was left out as odd.",
-                metric_name(group, metric),
-                group.phase,
-                shown(estimate.value),
-                shown(centre)
-            ));
+            let figure = format!("`{metric}` {} (usually {})", shown(estimate.value), shown(centre));
+            odd.entry(name).or_default().push(figure);
         }
     }
     kept

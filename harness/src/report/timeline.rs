@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::one_line;
 use crate::{
     history::{Micros, Outcome},
-    judge::{FaultRecord, Gauge, Kind, Run, Sample, Series},
+    judge::{FaultRecord, Gauge, Kind, Run, Sample, Series, words::seconds},
     scenario::Node,
 };
 
@@ -182,8 +182,12 @@ fn tracks(run: &Run) -> Vec<Value> {
 
 /// What was seen of a fault and of its healing.
 pub fn evidence(fault: &FaultRecord) -> String {
-    let notes = [("", &fault.injected), ("; healed: ", &fault.healed)];
-    notes.into_iter().filter_map(|(lead, proof)| Some(format!("{lead}{}", proof.as_ref()?.note))).collect()
+    let held = fault.held.zip(fault.planned_length).map(|(held, planned)| {
+        format!("held for {} of {}", seconds(held.seconds()), seconds(planned.seconds()))
+    });
+    let injected = fault.injected.as_ref().map(|proof| proof.note.clone());
+    let healed = fault.healed.as_ref().map(|proof| format!("healed: {}", proof.note));
+    [injected, held, healed].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 /// Keeps the worst of each stretch, so that no peak and no dip is lost.

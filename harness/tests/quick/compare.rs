@@ -138,7 +138,7 @@ fn an_odd_or_unsound_run_is_named_and_cannot_say() {
     compare(&good, &good, &[]).exits(0);
     let mut odd = good.clone();
     odd[3] = run(3, |second| (0.01, if second % 2 == 0 { "error" } else { "ok" }));
-    compare(&good, &odd, &[]).exits(3).prints("`error_rate` in `steady` was 50.00% in").prints("b/3, where");
+    compare(&good, &odd, &[]).exits(3).prints("b/3 were left out as odd, for `error_rate` 50.00%");
     let mut killed = good.clone();
     killed[2].0.pop();
     compare(&good, &killed, &[]).exits(3).prints("b/2 were left out: the run was cut short");

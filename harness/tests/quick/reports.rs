@@ -138,9 +138,27 @@ fn the_trend_links_every_run_and_marks_a_step() {
     assert_eq!(place.read("index.html"), "my own page");
 }
 
-/// The stored example is of format 1. Later releases may add to its summary, and may change nothing in it.
+#[test]
+fn the_trend_judges_by_todays_rules_and_leaves_older_files_alone() {
+    let mut story = Story::new("phases: [{for: 5s, checks: [write_gap < 1s]}]");
+    story.requests(10.0, 100, 0.01, "ok").requests(11.0, 400, 0.01, "error").end();
+    let place = Place::new().with("run/history.jsonl", story.bytes());
+    let mut older = place.chaos(&["report", "run", "--json"]).exits(1).json();
+    older.as_object_mut().unwrap().remove("rules").unwrap();
+    older["verdict"] = json!("pass");
+    let place = place.with("run/summary.json", older.to_string());
+    place.chaos(&["trend", "."]).exits(0).prints("story fail");
+    assert_eq!(place.read("run/summary.json"), older.to_string());
+}
+
+/// The stored example is of format 1. Later releases may add to its summary, and change only the figures whose
+/// rules they correct.
 #[test]
 fn the_stored_example_still_opens_whole() {
+    /// Requests due while settling, and slow failures, raise these. The sixth check is on a latency.
+    fn is_corrected(path: &str) -> bool {
+        [".latency.", ".error_rate", ".recovery", "checks[5].value"].iter().any(|part| path.contains(part))
+    }
     fn assert_within(stored: &Value, now: &Value, path: &str) {
         match stored {
             Value::Object(fields) => fields
@@ -150,6 +168,13 @@ fn the_stored_example_still_opens_whole() {
                 .iter()
                 .enumerate()
                 .for_each(|(index, item)| assert_within(item, &now[index], &format!("{path}[{index}]"))),
+            Value::Number(stored) if is_corrected(path) => {
+                let ratio = now.as_f64().unwrap() / stored.as_f64().unwrap();
+                assert!(
+                    stored.as_f64() == now.as_f64() || (1.0..3.0).contains(&ratio),
+                    "{path}: {stored} is {now}"
+                );
+            }
             _ => assert_eq!(stored, now, "{path}"),
         }
     }

@@ -119,10 +119,11 @@ impl Recovery {
         let report = self.reports.iter().rfind(|report| (trial.start..trial_end).contains(&report.t));
         let planned = run.faults.of_trial(trial).filter_map(FaultRecord::planned_end).max();
         let from = planned.into_iter().chain(report.map(|report| report.healed)).min()?;
+        let was_cut_short = trial_end == Micros::FOREVER && run.timeline.cut_short().is_some();
         let (mut end, mut state) = match report {
             Some(Report { t, failure: None, .. }) => (*t, State::Over),
             Some(Report { t, failure: Some(reason), .. }) => (*t, State::GivenUp(reason.clone())),
-            None if trial_end == Micros::FOREVER && from < load_ended => (load_ended, State::Unseen),
+            None if was_cut_short && from < load_ended => (load_ended, State::Unseen),
             None => return None,
         };
 
@@ -168,25 +169,19 @@ fn served_again(
         }
         let kept_out: Vec<_> = run.samples.due_in(gap.clone(), is_wanted).collect();
         let failures = kept_out.iter().filter(|sample| sample.outcome.is_failure()).count();
-        if gap.end == watched.end {
-            let is_out = if is_first {
-                failures > 0 && failures == kept_out.len()
-            } else {
-                failures >= LEAST_KEPT_OUT
-            };
-            if is_out {
-                return None;
-            }
+        let is_last = gap.end == watched.end;
+        let is_out =
+            if is_first { failures > 0 && failures == kept_out.len() } else { failures >= LEAST_KEPT_OUT };
+        if is_last && is_out {
+            return None;
         }
         if kept_out.len() >= LEAST_KEPT_OUT || (is_first && failures > 0) {
             served = gap.end;
         } else if is_first {
             // The time until a slow load's next request is due is no outage.
-            served =
-                gap.start + (gap.end - kept_out.iter().map(|sample| sample.due()).min().unwrap_or(gap.start));
-            if kept_out.is_empty() && gap.end == watched.end {
-                served = gap.start;
-            }
+            let first_due = kept_out.iter().map(|sample| sample.due()).min();
+            let waited_from = first_due.unwrap_or(if is_last { gap.end } else { gap.start });
+            served = gap.start + (gap.end - waited_from);
         }
     }
     Some(served)
