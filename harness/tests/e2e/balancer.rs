@@ -81,17 +81,49 @@ fn its_processes_can_be_killed_and_frozen_and_that_is_no_crash() {
     TROUBLES.says("findings", "marked kube-apiservers/cp1 down").says("findings", "Layer4 timeout");
 }
 
+/// Connects, and leaves in a partition with a reset, which is never sent again.
+const VANISHING: &str = r#"
+import os, socket, ssl, struct, time
+host, port = os.environ["CHAOS_LB"].split(":")
+client = ssl._create_unverified_context().wrap_socket(socket.create_connection((host, int(port))))
+client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+time.sleep(1)  # Until all is acknowledged, so that HAProxy has nothing to send again.
+print("connected", flush=True)
+for _ in range(1000):
+    if '"injected"' in open("out/history.jsonl").read().partition('"kind":"partition"')[2]:
+        break
+    time.sleep(0.05)
+client.close()
+"#;
+const VANISHER: &str = "gone: {exec: {command: [python3, vanish.py], ready: connected}}";
+const CUT_OFF: &str = "{for: 2s, faults: [partition: {between: [client, lb]}]}";
+
+#[test]
+fn a_client_that_vanished_is_no_leak_if_haproxy_would_time_it_out() {
+    let rest = format!("load: {{{VANISHER}}}\nphases: [{CUT_OFF}]");
+    let run =
+        |config: String| small("template: lb.cfg", &rest, &[("lb.cfg", &config), ("vanish.py", VANISHING)]);
+    run(format!("global\n  maxconn 500\n{BARE}{API}")).exits(0).says("findings", "whose client had vanished");
+    run(format!("global\n  maxconn 500\ndefaults\n  mode tcp\n{API}")).fails_on(&["lb.leaked_fds == 0"]);
+}
+
 #[test]
 fn a_real_leak_fails_and_is_named_by_process_and_kind() {
     let lua = "held = {io.open('/etc/passwd')}\ncore.register_action('leak', {'tcp-req'}, function() table.insert(held, io.open('/etc/group')) end)\n";
     let config =
         format!("global\n  maxconn 500\n  lua-load leak.lua\n{BARE}{API}  tcp-request content lua.leak\n");
-    let rest = "load: {new: {requests: {rate: 10/s, connections: new}}}\nphases: [{for: 2s, faults: [{reload: {}, every: 500ms}]}, {for: 2s}]";
-    let run = small("template: lb.cfg", rest, &[("lb.cfg", &config), ("leak.lua", lua)]);
+    let rest = format!(
+        "load: {{new: {{requests: {{rate: 10/s, connections: new}}}}, {VANISHER}}}
+phases: [{{for: 2s, faults: [{{reload: {{}}, every: 500ms}}]}}, {{for: 2s}}, {CUT_OFF}]"
+    );
+    let run =
+        small("template: lb.cfg", &rest, &[("lb.cfg", &config), ("leak.lua", lua), ("vanish.py", VANISHING)]);
     run.fails_on(&["lb.leaked_fds == 0"])
         .says("findings", "master (pid 1) leaked 4 descriptors: 4 × file /etc/passwd")
-        .says("findings", "× file /etc/group");
+        .says("findings", "× file /etc/group")
+        .says("findings", "whose client had vanished");
     assert!(run.metric("lb.leaked_fds") > 20.0);
+    assert!(!run.ended.stdout.contains("An old worker"));
 }
 
 #[test]

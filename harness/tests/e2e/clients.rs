@@ -44,7 +44,7 @@ exec sleep 100"#;
     let run = Run::in_place(place.with("s.yaml", format!("{SMALL}{scenario}")), &["s.yaml"]);
     run.fails_on(&["exec.failures == 0"])
         .says("findings", "system:serviceaccount:default:weak")
-        .says("caveats", "Line 1 of the samples of `counter`");
+        .says("doubts", "Line 1 of the samples of `counter`");
     assert_eq!(run.metric("exec.failures"), 1.0);
     assert_eq!(
         run.place.read("out/out/counter/seen"),

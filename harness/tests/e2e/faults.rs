@@ -24,8 +24,8 @@ phases:
   - name: overlapping
     for: 2s
     faults:
-      - {kill: {node: [cp2]}, for: 1s}
-      - {kill: {node: cp2, process: apiserver}, at: 500ms}
+      - {kill: {node: cp2, process: apiserver}}
+      - {kill: {node: [cp2]}, at: 500ms, for: 1s}
   - {name: after, for: 2s}",
     )
 });
@@ -43,10 +43,9 @@ fn losing_the_leader_gives_an_election_and_a_write_gap_and_heals() {
 
 #[test]
 fn the_safety_checks_raise_no_false_alarm() {
-    assert_eq!(
-        ["lost_writes", "stale_reads", "watch.missed", "etcd.crashes"].map(|name| STORM.metric(name)),
-        [0.0; 4]
-    );
+    for name in ["linearizability.violations", "lost_writes", "stale_reads", "watch.missed", "etcd.crashes"] {
+        assert_eq!(STORM.metric(name), 0.0, "{name}");
+    }
     let requests = STORM.events("request");
     for verb in ["create", "get", "list", "update", "patch", "delete"] {
         assert!(
@@ -84,11 +83,11 @@ fn only_the_lease_with_a_tight_deadline_is_lost() {
 fn overlapping_kills_heal_alone() {
     let kills: Vec<_> = STORM.list("faults").iter().filter(|fault| fault["phase"] == "overlapping").collect();
     crate::support::contains(
-        kills[0]["evidence"]["healing"]["note"].as_str().unwrap(),
+        kills[1]["evidence"]["healing"]["note"].as_str().unwrap(),
         "etcd on cp2 answers again, another fault holds kube-apiserver on cp2 down",
     );
     crate::support::contains(
-        kills[1]["evidence"]["healing"]["note"].as_str().unwrap(),
+        kills[0]["evidence"]["healing"]["note"].as_str().unwrap(),
         "kube-apiserver on cp2 answers again",
     );
 }
@@ -101,6 +100,7 @@ fn writes_are_lost_on_a_cluster_whose_data_was_wiped() {
     );
     let run = Run::in_place(Place::new().with("wipe.sh", wipe).with("s.yaml", scenario), &["s.yaml"]);
     run.exits(1).says("findings", "acknowledged writes");
+    run.ended.prints("FAIL (standing) linearizability.violations == 0");
     assert!(run.metric("lost_writes") >= 60.0);
 }
 

@@ -19,3 +19,4 @@ mod studies;
 #[path = "../support/mod.rs"]
 mod support;
 mod up;
+mod verdicts;

@@ -14,7 +14,7 @@ use crate::{
 
 const LONG: &str = "phases: [{for: 60s, checks: [errors == 0], faults: [netem: {between: [client, lb], rtt: 10ms}, {freeze: {node: cp1, process: etcd}, at: 1s}]}]";
 
-fn family(root: i32) -> HashSet<i32> {
+pub fn family(root: i32) -> HashSet<i32> {
     let all: Vec<_> =
         procfs::process::all_processes().unwrap().filter_map(|process| process.ok()?.stat().ok()).collect();
     let mut family = HashSet::from([root]);
