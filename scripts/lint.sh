@@ -7,15 +7,20 @@ scripts/need.sh shellcheck=shellcheck mypy=mypy tsc=node-typescript
 cargo fmt --check
 cargo clippy --locked --all-targets -- --deny warnings
 shellcheck .ci/run scripts/*.sh harness/tests/fixtures/*.sh
-mypy --strict --cache-dir /dev/null scenarios/files/*/*.py
+mypy --strict --cache-dir /dev/null scenarios/files/*/*.py scripts/soak/*.py
 tsc --noEmit --strict --allowJs --target es2022 templates/report/timeline.js
 
-actionlint=${CARGO_TARGET_DIR:-target}/actionlint
-if ! command -v actionlint >/dev/null && [ ! -d "$actionlint" ] && command -v micromamba >/dev/null; then
-  micromamba create --yes --quiet --channel conda-forge --prefix "$(realpath -m "$actionlint")" actionlint
-fi
-if PATH=$PATH:$actionlint/bin && command -v actionlint >/dev/null; then
-  actionlint
-else
-  echo "NOT RUN: actionlint, which checks the workflows. Install it, or micromamba." >&2
-fi
+# from_conda PROGRAM ARGUMENT...: runs a linter that Debian lacks.
+from_conda() {
+  local folder=${CARGO_TARGET_DIR:-target}/$1
+  if ! command -v "$1" >/dev/null && [ ! -d "$folder" ] && command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --channel conda-forge --prefix "$(realpath -m "$folder")" "$1"
+  fi
+  if PATH=$PATH:$folder/bin && command -v "$1" >/dev/null; then
+    "$@"
+  else
+    echo "NOT RUN: $1. Install it, or micromamba." >&2
+  fi
+}
+from_conda ruff check --no-cache scenarios scripts
+from_conda actionlint

@@ -34,6 +34,25 @@ reloads() { in_a_row 10 lb-reload lb-reload; }
 
 leaders() { in_a_row 10 lost-leader scripts/soak/lost-leader.yaml; }
 
+# outage NAME CONTROL_PLANES EDGE FAULT
+outage() {
+  run "outages/$1" scripts/soak/outage.yaml --set "control_planes=$2" --set "edge=$3" --set "fault={$4, at: 1s, for: 3s}"
+  python3 scripts/soak/felt.py "$root/outages/$1" >"$root/outages/$1.felt" 2>&1
+  holds "$1: whether a verdict was milder than what the client felt" $? -eq 0
+}
+
+outages() {
+  outage etcd-killed 1 8600ms "kill: {node: cp1, process: etcd}"
+  outage apiserver-stopped 1 8600ms "kill: {node: cp1, process: apiserver, signal: TERM}"
+  outage lb-killed 1 4100ms "kill: {node: lb}"
+  outage etcd-frozen 1 6400ms "freeze: {node: cp1, process: etcd}"
+  outage lb-frozen 1 4100ms "freeze: {node: lb}"
+  outage client-cut-off 1 4100ms "partition: {between: [client, lb]}"
+  outage no-quorum 3 8s "partition: {between: control-planes, port: peer}"
+  outage packets-lost 1 6400ms "netem: {between: [lb, cp1], loss: 100%}"
+  outage disk-stalled 1 7s "slow_disk: {node: cp1, fsync: 2s}"
+}
+
 no_delay() {
   local trials=0 number
   for number in 1 2; do
@@ -141,7 +160,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders compare leases incidents edges weakness presets fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases incidents edges weakness presets fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

@@ -100,7 +100,7 @@ fn writes_are_lost_on_a_cluster_whose_data_was_wiped() {
     );
     let run = Run::in_place(Place::new().with("wipe.sh", wipe).with("s.yaml", scenario), &["s.yaml"]);
     run.exits(1).says("findings", "acknowledged writes");
-    run.ended.prints("FAIL (standing) linearizability.violations == 0");
+    run.ended.prints("fail (standing) linearizability.violations == 0");
     assert!(run.metric("lost_writes") >= 60.0);
 }
 
