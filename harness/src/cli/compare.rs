@@ -19,7 +19,7 @@ use crate::{
         Run,
         compare::{Digest, Side, Threshold, compare},
     },
-    report::{comparison, one_line, write_page},
+    report::{SUMMARY_FILE, comparison, one_line, write_page},
     scenario::{Percent, Problem, Time},
 };
 
@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<Exit> {
-    let (mut a, b) = (folder::runs_in(&args.a)?, folder::runs_in(&args.b)?);
+    let (mut a, b) = (runs_in(&args.a)?, runs_in(&args.b)?);
     if a != b {
         a.retain(|run| !b.contains(run));
     }
@@ -80,6 +80,12 @@ pub fn main(args: &Args) -> Result<Exit> {
     write_page(&out, &page)?;
     note(&format!("page: {}", out.display()));
     Ok(verdict.into())
+}
+
+/// A run that has lost its history is among them, so that it is named.
+fn runs_in(path: &Path) -> Result<Vec<PathBuf>> {
+    let runs = folder::runs_in(path)?.into_iter().chain(folder::holding(path, SUMMARY_FILE));
+    Ok(runs.collect::<BTreeSet<_>>().into_iter().collect())
 }
 
 /// A damaged run among others must not hide a regression that those show.

@@ -38,11 +38,12 @@ pub async fn play(keys: &Netem, stage: &Stage) -> Result<()> {
     };
     let lift = async {
         if after_probes.get().is_some() && stage.network.packets(&routes).await.ok() == after_probes.get() {
-            stage
-                .cluster
-                .site
-                .recorder
-                .caveat(format!("No traffic but the probes met the fault \"{text}\"."));
+            let recorder = &stage.cluster.site.recorder;
+            let unmet = format!("No traffic but the probes met the fault \"{text}\".");
+            match keys.port {
+                Some(_) => recorder.doubt(None, unmet + " Check that those nodes use that `port`."),
+                None => recorder.caveat(unmet),
+            }
         }
         stage.network.heal(stage.id).await
     };

@@ -82,9 +82,9 @@ impl Recorder {
         self.record(Event::Caveat { t: self.now(), text: text.into() });
     }
 
-    /// Keeps the run from passing, on account of a load.
-    pub fn doubt(&self, load: &str, text: impl Into<String>) {
-        self.record(Event::Doubt { t: self.now(), text: text.into(), load: Some(load.to_owned()) });
+    /// Keeps the run from passing, and the checks on a load's samples if it names one.
+    pub fn doubt(&self, load: Option<&str>, text: impl Into<String>) {
+        self.record(Event::Doubt { t: self.now(), text: text.into(), load: load.map(str::to_owned) });
     }
 }
 

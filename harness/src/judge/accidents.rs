@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{FaultRecord, Run, Sample, Scope, spans::Spans};
 use crate::history::{Micros, Outcome};
 
-/// A starved second is an average, so the starving may reach this far into those beside it.
+/// How far the effect of a starved second or of a stop may reach beyond it.
 const MARGIN: Micros = Micros::SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -67,7 +67,7 @@ impl Pardon {
                 Accident::Stopped => {
                     // The backlog, and peers that the harness's own shaper cut off, trouble the rest of the trial.
                     for stop in run.host.stops_in(run.timeline.played()) {
-                        pardon.forgive(stop.start..run.timeline.trial_end(stop.end));
+                        pardon.forgive(stop.start..run.timeline.trial_end(stop.end).max(stop.end + MARGIN));
                     }
                 }
                 Accident::Unconfirmed => {

@@ -47,11 +47,12 @@ pub struct Digest {
     pub groups: IndexMap<Group, GroupDigest>,
 }
 
-/// The API requests of one phase, or the samples of one program in it.
+/// The API requests of one phase, those of one load in it, or the samples of one program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Group {
     pub phase: String,
-    pub program: Option<String>,
+    pub load: Option<String>,
+    is_program: bool,
 }
 
 pub struct GroupDigest {
@@ -114,10 +115,9 @@ pub enum Finding {
 
 impl fmt::Display for Group {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.program {
-            Some(program) => write!(f, "samples of `{program}` in the phase `{}`", self.phase),
-            None => write!(f, "requests in the phase `{}`", self.phase),
-        }
+        let what = if self.is_program { "samples" } else { "requests" };
+        let whose = self.load.as_ref().map(|load| format!(" of `{load}`")).unwrap_or_default();
+        write!(f, "{what}{whose} in the phase `{}`", self.phase)
     }
 }
 
@@ -156,15 +156,19 @@ impl GroupDigest {
 impl Digest {
     pub fn of(name: String, run: &Run) -> Self {
         let scenario = run.start.scenario.clone();
-        let programs = scenario.load.iter().filter(|(_, load)| matches!(load, Load::Exec(_)));
-        let programs: Vec<Option<String>> =
-            [None].into_iter().chain(programs.map(|(name, _)| Some(name.clone()))).collect();
+        let is_client = |load: &Load| matches!(load, Load::Requests(_) | Load::Probe(_));
+        // Among the requests of a large client, those of a small one move no percentile.
+        let has_several = scenario.load.values().filter(|load| is_client(load)).count() > 1;
+        let apart = scenario.load.iter().filter_map(|(name, load)| {
+            let is_program = matches!(load, Load::Exec(_));
+            (is_program || (has_several && is_client(load))).then(|| (Some(name.clone()), is_program))
+        });
+        let loads: Vec<(Option<String>, bool)> = [(None, false)].into_iter().chain(apart).collect();
         let mut groups = IndexMap::new();
         for phase in run.phases() {
-            for program in &programs {
-                let digest =
-                    GroupDigest::of(run, phase, &Labels { load: program.clone(), ..Labels::default() });
-                let group = Group { phase: run.phase_name(phase).to_owned(), program: program.clone() };
+            for (load, is_program) in loads.iter().cloned() {
+                let digest = GroupDigest::of(run, phase, &Labels { load: load.clone(), ..Labels::default() });
+                let group = Group { phase: run.phase_name(phase).to_owned(), load, is_program };
                 groups.extend(digest.map(|digest| (group, digest)));
             }
         }
@@ -212,11 +216,12 @@ pub fn compare(sides: &[Side<'_>; 2], threshold: Threshold) -> Comparison {
             left_out
                 .insert(format!("The {group} of {name} were left out as odd, for {}.", figures.join(", ")));
         }
-        if rows.iter().all(|row| row.finding == Finding::TooFew) {
+        if found.iter().flatten().any(|(_, digest)| !digest.estimates.iter().any(|one| one.is_supported)) {
             left_out.insert(format!("There are too few {group} to compare: they must span three seconds."));
         }
         differences.extend(rows);
     }
+    left_out.extend(newly_broken(sides));
     let any = |finding: Finding| differences.iter().any(|row| row.finding == finding);
     let verdict = if any(Finding::Worse) {
         Verdict::Fail
@@ -232,6 +237,17 @@ pub fn compare(sides: &[Side<'_>; 2], threshold: Threshold) -> Comparison {
         differences,
         warnings: differing_conditions(sides).into_iter().chain(left_out).collect(),
     }
+}
+
+/// Crashes and lost writes are in none of the figures, and "no regression" must not cover them up.
+fn newly_broken(sides: &[Side<'_>; 2]) -> Vec<String> {
+    let [before, after] = sides.each_ref().map(|side| {
+        let checks = side.iter().flat_map(|run| run.summary.checks.iter().map(|check| (&run.name, check)));
+        let failed = checks.filter(|(_, check)| check.standing && check.verdict == Verdict::Fail);
+        failed.map(|(name, check)| (&check.check, name)).collect::<IndexMap<_, _>>()
+    });
+    let new = after.into_iter().filter(|(check, _)| !before.contains_key(check));
+    new.map(|(check, name)| format!("{name} fails `{check}`, which no run of A does.")).collect()
 }
 
 /// Unsound runs serve only where there is no other.
@@ -251,7 +267,7 @@ fn usable<'a>(side: &Side<'a>, group: &Group, left_out: &mut IndexSet<String>) -
 }
 
 fn metric_name(group: &Group, metric: Metric) -> String {
-    group.program.as_ref().map_or(metric.to_string(), |program| format!("{metric}{{load={program}}}"))
+    group.load.as_ref().map_or(metric.to_string(), |load| format!("{metric}{{load={load}}}"))
 }
 
 fn difference(
@@ -282,7 +298,7 @@ fn difference(
     let margin = z * estimates.iter().map(variance).sum::<f64>().sqrt();
 
     let natural = |value: f64| if is_rate { value } else { value.exp() };
-    let as_change = |difference: f64| if is_rate { difference } else { difference.exp_m1() };
+    let as_change = |difference: f64| if is_rate { difference.clamp(-1.0, 1.0) } else { difference.exp_m1() };
     let matters = |from: f64, to: f64| {
         if is_rate {
             to - from >= LEAST_ERROR_RATE
@@ -292,7 +308,8 @@ fn difference(
     };
     let is_significant = (b - a).abs() > margin;
     let finding = if !estimates.iter().flatten().all(|estimate| estimate.is_supported) {
-        Finding::TooFew
+        // So few samples prove no rise, but one beyond all noise is not waved through.
+        if is_significant && matters(natural(a), natural(b)) { Finding::CannotSay } else { Finding::TooFew }
     } else if matters(natural(a), natural(b)) {
         if is_significant { Finding::Worse } else { Finding::CannotSay }
     } else if matters(natural(b), natural(a)) && is_significant {

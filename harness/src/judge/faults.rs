@@ -23,6 +23,8 @@ pub struct FaultRecord {
     /// As planned, from the trial's start.
     pub at: Option<Micros>,
     pub planned_length: Option<Micros>,
+    /// Its `for`, which may be more than its phase has room for. Repetitions are meant to end with the phase.
+    asked_length: Option<Micros>,
     pub start: Micros,
     /// When it was known whether it had its effect.
     pub proven: Option<Micros>,
@@ -45,10 +47,14 @@ impl FaultRecord {
     pub fn flaw(&self) -> Option<String> {
         flaw_in(self.injected.as_ref()).or_else(|| {
             let held = self.held?.seconds();
-            let planned = self.planned_length?.seconds();
+            let planned = self.planned_length.max(self.asked_length)?.seconds();
             (held < LEAST_SHARE * planned)
                 .then(|| format!("it held for {} of the {} planned", seconds(held), seconds(planned)))
         })
+    }
+
+    pub fn outlasts_its_phase(&self) -> bool {
+        self.asked_length > self.planned_length
     }
 
     pub fn healing_flaw(&self) -> Option<String> {
@@ -87,6 +93,7 @@ impl Faults {
                     trial: timeline.trials.last().copied(),
                     at: *at,
                     planned_length: None,
+                    asked_length: None,
                     start: *t,
                     proven: None,
                     end: None,
@@ -120,12 +127,13 @@ impl Faults {
 
     /// Finds each fault's planned length. Of those with one kind and one time, ids follow the scenario's order.
     pub fn match_to(&mut self, scenario: &Scenario) {
-        let mut lengths: HashMap<(usize, &str, Micros), Vec<Micros>> = HashMap::new();
+        let mut lengths: HashMap<_, Vec<(Micros, Option<Micros>)>> = HashMap::new();
         for (index, phase) in scenario.phases.iter().enumerate() {
             for planned in phase.occurrences() {
-                let kind = phase.faults[planned.instance.0].kind.name();
-                let length = planned.until.map(|until| Micros::from(until - planned.at));
-                lengths.entry((index, kind, planned.at.into())).or_default().extend(length);
+                let fault = &phase.faults[planned.instance.0];
+                let asked = fault.length.filter(|_| planned.instance.1 == 0).map(|length| length.0.into());
+                let length = planned.until.map(|until| (Micros::from(until - planned.at), asked));
+                lengths.entry((index, fault.kind.name(), planned.at.into())).or_default().extend(length);
             }
         }
         let mut seen: HashMap<(Micros, String, Micros), usize> = HashMap::new();
@@ -133,7 +141,10 @@ impl Faults {
             let Some((trial, at)) = fault.trial.zip(fault.at) else { continue };
             let earlier = seen.entry((trial.start, fault.kind.clone(), at)).or_default();
             let alike = lengths.get(&(trial.phase, fault.kind.as_str(), at));
-            fault.planned_length = alike.and_then(|alike| alike.get(*earlier)).copied();
+            if let Some(&(planned, asked)) = alike.and_then(|alike| alike.get(*earlier)) {
+                fault.planned_length = Some(planned);
+                fault.asked_length = asked;
+            }
             *earlier += 1;
         }
     }
@@ -184,6 +195,14 @@ mod tests {
             .is(Inconclusive)
             .doubts("held for 10 ms of the 700 ms planned");
         frozen(&[(11.0, 11.7), (11.0, 13.0)]).end().judge().is(Inconclusive).doubts("2.0 s of the 3.0 s");
+    }
+
+    #[test]
+    fn a_fault_that_its_phase_has_no_room_for_is_not_confirmed() {
+        let mut story =
+            Story::new("{load: {}, phases: [{for: 2s, faults: [{freeze: {node: cp1}, at: 1s, for: 30s}]}]}");
+        let judged = story.lasting("freeze", 1.0, 11.0, 12.0).end().judge();
+        judged.is(Inconclusive).doubts("1.0 s of the 30.0 s planned. Lengthen the phase");
     }
 
     #[test]

@@ -160,7 +160,7 @@ impl Summary {
         let Setup { backend, shaper, versions, images, control_planes, ip_family, cores, .. } = &self.setup;
         let lab = [
             ("backend", backend.clone()),
-            ("shaper", shaper.clone().unwrap_or_default()),
+            ("shaper", shaper.as_deref().unwrap_or("none").to_owned()),
             ("control planes", control_planes.to_string()),
             ("IP family", format!("{ip_family:?}").to_lowercase()),
             ("cores", cores.to_string()),

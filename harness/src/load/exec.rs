@@ -79,7 +79,7 @@ impl Running {
             );
         }
         if let Some(exit) = process.exit().filter(|_| !process.output().is_ready()) {
-            recorder.doubt(name, format!("`{name}` never printed \"{ready}\": it {exit}"));
+            recorder.doubt(Some(name), format!("`{name}` never printed \"{ready}\": it {exit}"));
         }
         Ok(())
     }

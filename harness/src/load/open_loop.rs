@@ -61,9 +61,10 @@ impl OpenLoop {
         self.tally.get()
     }
 
-    /// Whether some load's latest write, or latest other request, has failed.
+    /// Whether some load's latest write, or latest other request, has failed, or any of the last second.
     pub fn is_failing(&self) -> bool {
-        self.latest.borrow().values().any(|[succeeded, failed]| failed > succeeded)
+        let recently = self.recorder.now() - Micros::SECOND;
+        self.latest.borrow().values().any(|&[succeeded, failed]| failed > succeeded.min(recently))
     }
 
     fn count(&self, request: &Request) {

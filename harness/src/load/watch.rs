@@ -126,8 +126,15 @@ impl Watches {
         };
         let _ = eventually(patience.unwrap_or(CATCH_UP_LIMIT), all).await;
         self.tasks.shutdown().await;
-        for watcher in self.watchers.iter().filter(|watcher| watcher.has_started.get()) {
-            watcher.record(Watched::Closed { caught_up: caught_up(watcher) });
+        for watcher in &self.watchers {
+            if watcher.has_started.get() {
+                watcher.record(Watched::Closed { caught_up: caught_up(watcher) });
+            } else {
+                watcher.recorder.caveat(format!(
+                    "The run ended before the `stagger` of `{}` had opened all its watches.",
+                    watcher.load
+                ));
+            }
         }
     }
 }

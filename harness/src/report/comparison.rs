@@ -100,7 +100,7 @@ fn sentences(comparison: &Comparison) -> Vec<String> {
     });
     let unsure = comparison.differences.iter().any(|row| row.finding == Finding::CannotSay);
     let advice = (unsure && comparison.verdict != Verdict::Fail).then(|| {
-        "A change that would matter is within the noise. More runs on each side would settle it.".to_owned()
+        "A change that would matter is not proven. More runs on each side, or longer ones, would settle it.".to_owned()
     });
     worse.chain(advice).chain(comparison.warnings.iter().cloned()).map(|text| one_line(&text)).collect()
 }
@@ -143,8 +143,8 @@ pub fn page(
                     .enumerate()
                     .map(move |(index, curve)| (if index == 0 { name } else { "" }.to_owned(), colour, curve))
             });
-            let program = group.program.as_ref().map(|program| format!(": {program}")).unwrap_or_default();
-            Plot::percentiles(&format!("{}{program}", group.phase), curves)
+            let load = group.load.as_ref().map(|load| format!(": {load}")).unwrap_or_default();
+            Plot::percentiles(&format!("{}{load}", group.phase), curves)
         };
         Part {
             title: title(comparison),

@@ -179,6 +179,19 @@ impl Plan {
                 .push(format!("--set {setting} changes nothing: the scenario does not use that var."));
             self.unused.push(setting.name.clone());
         }
+        for phase in &self.scenario.phases {
+            for fault in &phase.faults {
+                if let Some(length) = fault.length.filter(|length| fault.at.0 + length.0 > phase.length.0) {
+                    self.warnings.push(format!(
+                        "The phase `{}` ends after {}, and cuts short its `{}` at {} for {length}.",
+                        phase.name,
+                        phase.length,
+                        fault.kind.name(),
+                        fault.at
+                    ));
+                }
+            }
+        }
         let args = &self.scenario.cluster.load_balancer.args;
         let words: Vec<&str> = args.iter().flat_map(|arg| arg.split_whitespace()).collect();
         for pair in words

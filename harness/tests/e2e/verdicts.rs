@@ -68,9 +68,10 @@ phases:
       - kill: {node: cp1, process: etcd}
       - {netem: {between: [leader, followers], port: peer, rtt: 10ms}, at: 200ms, for: 1s}
       - {freeze: {node: lb, process: worker}, at: 300ms, for: 1500ms}
-      - {kill: {node: cp1, process: etcd}, at: 2s}",
+      - {kill: {node: cp1, process: etcd}, at: 2s}
+      - {partition: {between: [client, lb], port: 6444}, at: 400ms}",
     );
-    run.exits(3).says("doubts", "etcd on cp1 was already down");
+    run.exits(3).says("doubts", "etcd on cp1 was already down").says("doubts", "use that `port`");
     let fault = |at: f64| run.list("faults").iter().find(|fault| fault["at_s"] == at).unwrap();
     assert_eq!([0.0, 0.2, 0.3, 2.0].map(|at| fault(at)["confirmed"] == true), [true, false, true, false]);
     assert!((1.2..2.5).contains(&fault(0.3)["evidence"]["held_s"].as_f64().unwrap()));

@@ -201,3 +201,10 @@ fn a_closed_stdout_is_no_error() {
 fn inject_outside_a_cluster_says_where_it_works() {
     Place::new().chaos(&["inject", "move_leader"]).exits(2).complains("inside `chaos up`");
 }
+
+#[test]
+fn a_fault_that_its_phase_cuts_short_gets_a_warning() {
+    let scenario = "phases: [{name: p, for: 3s, faults: [{freeze: {node: cp1}, at: 1s, for: 30s}]}]";
+    let ended = Place::new().with("s.yaml", scenario).chaos(&["validate", "s.yaml"]);
+    ended.exits(0).complains("`p` ends after 3s, and cuts short its `freeze` at 1s for 30s");
+}

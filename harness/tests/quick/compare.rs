@@ -177,3 +177,55 @@ fn a_programs_own_samples_are_compared() {
     compare(&before, &with_program(Some(5.0)), &[]).exits(1).prints("`latency.p50{load=op}` in `p` rose");
     compare(&before, &with_program(None), &[]).exits(3).prints("Only one side has samples of `op`");
 }
+
+#[test]
+fn a_small_client_is_compared_apart_from_a_large_one() {
+    let with_small = |latency: f64| {
+        let mut story = steady(1, 0.01);
+        story.0[0]["scenario"]["load"] = json!({"api": {"requests": {}}, "small": {"requests": {}}});
+        story.0.pop();
+        for second in 10..19 {
+            story.request(second.into(), latency, json!({"load": "small"}));
+        }
+        [story.end().clone()]
+    };
+    compare(&with_small(0.01), &with_small(0.01), &[]).exits(0);
+    compare(&with_small(0.01), &with_small(0.9), &[])
+        .exits(1)
+        .prints("`latency.min{load=small}` in `steady` rose");
+}
+
+#[test]
+fn a_leap_in_a_percentile_with_too_few_samples_cannot_say() {
+    let with_tail = |tail: f64| {
+        let mut story = Story::new("phases: [{for: 10s}]");
+        for number in 0..200 {
+            story.request(
+                10.0 + f64::from(number) / 20.0,
+                if number % 20 == 0 { tail } else { 0.01 },
+                json!({}),
+            );
+        }
+        [story.end().clone()]
+    };
+    compare(&with_tail(0.01), &with_tail(0.02), &[]).exits(0).prints("too few samples");
+    compare(&with_tail(0.01), &with_tail(2.0), &[]).exits(3).prints("latency.p99 cannot say");
+}
+
+#[test]
+fn a_run_without_its_history_is_named() {
+    let history = steady(1, 0.01).bytes();
+    let place = Place::new().with("a/history.jsonl", &history).with("b/1/history.jsonl", &history);
+    place.with("b/2/summary.json", "{}").chaos(&["compare", "a", "b"]).exits(3).prints("b/2/history.jsonl");
+}
+
+#[test]
+fn a_standing_check_that_only_b_fails_is_named() {
+    let mut broken = steady(2, 0.01);
+    broken.0.pop();
+    broken.request(19.0, 0.01, json!({"object": "a", "version": 9}));
+    broken.request(19.5, 0.01, json!({"object": "a", "version": 8, "verb": "get"})).end();
+    let broken = [broken];
+    compare(&[steady(1, 0.01)], &broken, &[]).exits(3).prints("fails `stale_reads == 0`");
+    compare(&broken, &broken, &[]).exits(0);
+}

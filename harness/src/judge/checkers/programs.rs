@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use indexmap::IndexMap;
+
 use super::Checker;
 use crate::{
     history::{Event, Micros, Outcome},
     judge::{
-        Figure, Kind, Run, Scope, Series, Trial,
+        Figure, Run, Sample, Scope, Trial,
         marks::Marks,
         notes::{FEW, Notes},
         query::Query,
@@ -24,14 +26,16 @@ pub struct Programs {
     failures: Marks,
     /// Those whose samples the run itself found fault with.
     doubted: Vec<String>,
-    /// Those that ended with status 0.
-    finished: Vec<String>,
+    /// Those that ended with status 0, and when.
+    finished: IndexMap<String, Micros>,
 }
 
 impl Checker for Programs {
     fn take(&mut self, event: &Event, _: &Run) {
         match event {
-            Event::ExecEnded { load, exit, .. } if exit.status == 0 => self.finished.push(load.clone()),
+            Event::ExecEnded { t, load, exit } if exit.status == 0 => {
+                _ = self.finished.insert(load.clone(), *t)
+            }
             Event::ExecEnded { t, load, exit } => {
                 self.failures.add(*t, Metric::ExecFailures, Labels::of_load(load), exit.to_string());
             }
@@ -50,6 +54,12 @@ impl Checker for Programs {
         if self.doubted.contains(name) {
             return Some(format!("the samples of `{name}` may not be whole"));
         }
+        // Latency and stalls count the wait so far. Whether such an operation fails, nobody knows.
+        let is_outcome = matches!(query.metric, Metric::Requests | Metric::Errors | Metric::ErrorRate);
+        let mut open = running(run, query.labels);
+        if is_outcome && open.any(|sample| query.overlaps(&sample.span())) {
+            return Some(format!("`{name}` has operations that never ended"));
+        }
         let since = run
             .timeline
             .trials_in(query.scope)
@@ -65,26 +75,57 @@ impl Checker for Programs {
         for (name, _) in run.start.scenario.load.iter().filter(|(_, load)| matches!(load, Load::Exec(_))) {
             notes.grave.extend(never_ended(name, run));
             notes.asides.extend(timings(name, run));
+            notes.caveats.extend(self.early_end(name, run));
         }
     }
 }
 
 impl Programs {
-    /// A program that is stuck reports nothing, so its silence under a fault is no good news.
-    fn silent_since(&self, name: &String, query: &Query<'_>, trial: &Trial, run: &Run) -> Option<Micros> {
-        let window = trial.start..run.timeline.trial_end(trial.start);
-        let samples = run.samples.select(window.clone(), |series| series.is_request_of(query.labels));
-        let reports: Vec<Micros> = samples.map(|sample| sample.end).collect();
-        let last = reports.last().copied().unwrap_or(trial.start);
-        let end = window.end.min(run.timeline.load_ended());
-        let has_stopped = !self.finished.contains(name) && has_fallen_silent(&reports, end);
-        run.faults.of_trial(trial).find_map(|fault| {
-            // What ends in a fault's first moments was done before the fault could be felt.
-            let felt = fault.proven.unwrap_or(fault.start).min(fault.start + Micros::SECOND);
-            let stopped_during = has_stopped && last <= fault.end.unwrap_or(end);
-            (last <= felt || stopped_during).then_some(last.max(fault.start))
-        })
+    /// One that has nothing more to do looks the same as one that hangs, so its user is told.
+    fn early_end(&self, name: &str, run: &Run) -> Option<String> {
+        let played = run.timeline.played();
+        let reports = reports(run, &Labels::of_load(name), played.clone());
+        let last = *reports.last()?;
+        match self.finished.get(name) {
+            Some(ended) => played.contains(ended).then(|| {
+                format!("`{name}` ended with status 0 {}, and felt nothing later.", run.faults.moment(*ended))
+            }),
+            None => has_fallen_silent(&reports, played.end).then(|| {
+                format!("`{name}` reported steadily until {:.1} s, and then nothing.", last.seconds())
+            }),
+        }
     }
+
+    /// A program that is stuck reports nothing, so its silence under a fault is no good news.
+    fn silent_since(&self, name: &str, query: &Query<'_>, trial: &Trial, run: &Run) -> Option<Micros> {
+        let trial_end = run.timeline.trial_end(trial.start);
+        let end = trial_end.min(run.timeline.load_ended());
+        let reports_since = |start: Micros| reports(run, query.labels, start..trial_end);
+        let reports = reports_since(trial.start);
+        let last = reports.last().copied().unwrap_or(trial.start);
+        let under_fault = run.faults.of_trial(trial).find(|fault| {
+            // What ends in a fault's first moments was done before the fault could be felt.
+            let first_second = fault.start + Micros::SECOND;
+            let felt = fault.proven.unwrap_or(fault.start).min(first_second);
+            let gave_up =
+                last <= first_second.min(fault.end.unwrap_or(end)) && has_fallen_silent(&reports, end);
+            last <= felt || gave_up
+        });
+        let after_fault = || {
+            let troubled =
+                run.faults.iter().filter(|fault| fault.start <= last).filter_map(|fault| fault.trial);
+            let reports = reports_since(troubled.last()?.start);
+            reports
+                .last()
+                .copied()
+                .filter(|_| !self.finished.contains_key(name) && has_fallen_silent(&reports, end))
+        };
+        under_fault.map(|fault| last.max(fault.start)).or_else(after_fault)
+    }
+}
+
+fn reports(run: &Run, labels: &Labels, window: Range<Micros>) -> Vec<Micros> {
+    run.samples.select(window, |series| series.is_request_of(labels)).map(|sample| sample.end).collect()
 }
 
 fn has_fallen_silent(reports: &[Micros], end: Micros) -> bool {
@@ -94,10 +135,15 @@ fn has_fallen_silent(reports: &[Micros], end: Micros) -> bool {
     was_steady && end - last > LEAST_SILENCE.max(Micros(longest_pause.0 * STEADY as u64))
 }
 
+/// The operations that were still open when the run ended.
+fn running<'a>(run: &'a Run, labels: &'a Labels) -> impl Iterator<Item = &'a Sample> + Clone {
+    let its = run.samples.select(Micros(0)..Micros::FOREVER, |series| series.is_request_of(labels));
+    its.filter(|sample| sample.outcome == Outcome::Running)
+}
+
 fn never_ended(name: &str, run: &Run) -> Option<String> {
-    let is_its = |series: &Series| series.kind == Kind::Own && series.labels.load.as_deref() == Some(name);
-    let all: Range<Micros> = Micros(0)..Micros::FOREVER;
-    let running = run.samples.select(all, is_its).filter(|sample| sample.outcome == Outcome::Running);
+    let labels = Labels::of_load(name);
+    let running = running(run, &labels);
     let first = running.clone().map(|sample| sample.due()).min()?;
     let operations = count(running.count(), "operation");
     Some(format!("`{name}` began {operations} that never ended, the first {}.", run.faults.moment(first)))
@@ -170,6 +216,39 @@ mod tests {
     fn an_operation_that_never_ended_passes_no_limit_and_is_no_error() {
         let judged = sample(&mut reporting(20.0), 19.5, 0.5, "running").end().judge();
         judged.fails_on(CHECK).finds("`op` began 1 operation that never ended").finds("of which 0 failed");
+    }
+
+    #[test]
+    fn an_operation_that_never_ended_may_yet_have_failed() {
+        for check in ["errors{load=op} == 0", "error_rate{load=op} < 1%", "requests{load=op} > 9"] {
+            let mut story = reporting(20.0);
+            story.0[0]["scenario"]["checks"] = json!([check]);
+            story.clone().end().judge().is(Pass);
+            sample(&mut story, 12.0, 18.0, "running").end().judge().is(Inconclusive).explains("never ended");
+        }
+    }
+
+    #[test]
+    fn a_steady_program_that_stops_after_a_fault_is_stuck_unless_it_has_finished() {
+        assert!(reporting(14.0).end().judge().is(Pass).0.caveats[0].contains("steadily until 13.9 s"));
+        let mut story = reporting(14.0);
+        story.lasting("freeze", 1.0, 11.0, 13.0);
+        story.clone().end().judge().is(Inconclusive).explains("reported nothing from 13.9 s");
+        let mut later = story.clone();
+        later.0.retain(|event| event["event"] != "settling");
+        later.trial(13.5, 0).at(20.0, "settling", json!({}));
+        later.end().judge().is(Inconclusive).explains("reported nothing from 13.9 s");
+        let judged = finish(&mut story, 14.0).end().judge();
+        assert!(judged.is(Pass).0.caveats[0].contains("`op` ended with status 0 at 14.0 s"));
+    }
+
+    #[test]
+    fn a_program_that_quits_as_a_fault_begins_has_not_withstood_it() {
+        finish(reporting(12.5).lasting("kill", 2.0, 12.0, 18.0), 12.5).end().judge().is(Inconclusive);
+    }
+
+    fn finish(story: &mut Story, t: f64) -> &mut Story {
+        story.at(t, "exec_ended", json!({"load": "op", "exit": {"status": 0, "last_words": []}}))
     }
 
     #[test]

@@ -6,14 +6,18 @@ use super::Checker;
 use crate::{
     history::{Event, Micros, Outcome},
     judge::{
-        FaultRecord, Figure, Kind, Run, Scope, Series, Trial, gaps, notes::Notes, query::Query,
+        FaultRecord, Figure, Kind, Run, Sample, Scope, Series, Trial, gaps, notes::Notes, query::Query,
         samples::STALL, words::seconds,
     },
-    scenario::{Metric, Requests},
+    scenario::{Load, Metric},
 };
 
 /// Over a second without a success is an outage only if this many requests were due in it.
 const LEAST_KEPT_OUT: usize = 3;
+/// Failures with fewer successes than this between them are one outage, as when one backend of several is dead.
+const SUCCESSES_TO_END: usize = 20;
+/// Such an outage is taken to go on for good only once it has lasted this long.
+const LASTING: Micros = Micros(5_000_000);
 /// A recovery that takes longer is a finding.
 const LONG: Micros = Micros(10_000_000);
 
@@ -130,16 +134,22 @@ impl Recovery {
         // What a later fault does to the clients is that fault's.
         let later = run.faults.iter().filter(|fault| fault.start >= trial_end).map(|fault| fault.start);
         let watched = from..later.min().unwrap_or(load_ended).max(from);
-        for (name, keys) in run.start.scenario.requests() {
-            match served_again(name, keys, &watched, trial_end, run) {
-                Some(time) => end = end.max(time),
-                None => {
-                    end = end.max(watched.end);
-                    if matches!(state, State::Over) {
-                        let what = if keys.writes() { "write" } else { "request" };
-                        state = State::GivenUp(format!("no {what} of `{name}` succeeded"));
-                    }
-                }
+        for (name, load) in &run.start.scenario.load {
+            let writes = match load {
+                Load::Requests(keys) => keys.writes(),
+                Load::Probe(_) => false,
+                _ => continue,
+            };
+            let what = if writes { "write" } else { "request" };
+            let served = served_again(name, writes, &watched, trial_end, run)
+                .ok_or_else(|| format!("no {what} of `{name}` succeeded"))
+                .and_then(|served| {
+                    let failed = last_failure(name, &watched, trial_end, run);
+                    Ok(served.max(failed.ok_or_else(|| format!("requests of `{name}` kept failing"))?))
+                });
+            end = end.max(*served.as_ref().unwrap_or(&watched.end));
+            if let (Err(who), State::Over) = (served, &state) {
+                state = State::GivenUp(who);
             }
         }
         Some(Outage { phase: trial.phase, span: from..end, state })
@@ -149,14 +159,13 @@ impl Recovery {
 /// The end of a load's last outage that began in the trial. None if it was still kept out when `watched` ended.
 fn served_again(
     name: &str,
-    keys: &Requests,
+    writes: bool,
     watched: &Range<Micros>,
     trial_end: Micros,
     run: &Run,
 ) -> Option<Micros> {
-    let is_wanted = |series: &Series| {
-        series.labels.load.as_deref() == Some(name) && (series.is_write() || !keys.writes())
-    };
+    let is_wanted =
+        |series: &Series| series.labels.load.as_deref() == Some(name) && (series.is_write() || !writes);
     let successes =
         run.samples.select(watched.clone(), is_wanted).filter(|sample| sample.outcome == Outcome::Ok);
     let mut served = watched.start;
@@ -185,6 +194,29 @@ fn served_again(
         }
     }
     Some(served)
+}
+
+/// For an outage that lets some requests through: when its last failure was due. None if it outlasted `watched`.
+fn last_failure(name: &str, watched: &Range<Micros>, trial_end: Micros, run: &Run) -> Option<Micros> {
+    let is_its = |series: &Series| series.labels.load.as_deref() == Some(name);
+    let requests = || run.samples.due_in(watched.clone(), is_its);
+    let failed = requests().filter(|sample| sample.outcome.is_failure());
+    let mut failures: Vec<Micros> = failed.map(Sample::due).collect();
+    failures.sort_unstable();
+    // For each failure, the successes that were due between it and the next.
+    let mut failures: Vec<(Micros, usize)> = failures.into_iter().map(|due| (due, 0)).collect();
+    for success in requests().filter(|sample| sample.outcome == Outcome::Ok) {
+        let earlier = failures.partition_point(|(due, _)| *due <= success.due());
+        failures[..earlier].last_mut().into_iter().for_each(|(_, successes)| *successes += 1);
+    }
+    let mut outages = failures.split_inclusive(|(_, successes)| *successes >= SUCCESSES_TO_END);
+    let outage = outages.rfind(|outage| outage.len() >= LEAST_KEPT_OUT && outage[0].0 < trial_end);
+    let Some(([earlier @ .., (last, since)], first)) = outage.map(|outage| (outage, outage[0].0)) else {
+        return Some(watched.start);
+    };
+    let looks_the_same = earlier.iter().any(|(_, between)| between >= since);
+    let goes_on = looks_the_same && watched.end - *last < STALL && *last - first >= LASTING;
+    (!goes_on).then_some(*last)
 }
 
 /// A process that is asked to stop may take longer over it than it was meant to be down.
@@ -246,6 +278,32 @@ mod tests {
         let mut story = killed("recovery < 3s");
         healthy(story.lasting("kill", 1.0, 11.0, 13.0), 13.0, 13.5).requests(13.0, 1, 0.1, "ok");
         story.requests(13.2, 50, 4.0, "ok").end().judge().fails_on("recovery < 3s");
+    }
+
+    #[test]
+    fn an_outage_goes_on_while_every_third_request_fails() {
+        let failing_until = |until: f64| {
+            let mut story = killed("recovery < 3s");
+            healthy(story.lasting("kill", 1.0, 11.0, 13.0), 13.0, 13.1);
+            for number in 0..140 {
+                let due = 13.0 + f64::from(number) / 20.0;
+                let outcome = if number % 3 == 0 && due < until { "error" } else { "ok" };
+                story.request(due, 0.001, json!({"outcome": outcome}));
+            }
+            story.end().judge()
+        };
+        assert_eq!(failing_until(14.6).is(Pass).phase(0, "recovery"), 1.5);
+        assert_eq!(failing_until(17.6).fails_on("recovery < 3s").phase(0, "recovery"), 4.5);
+        failing_until(99.0).fails_on("recovery < 3s").finds("requests of `api` kept failing");
+    }
+
+    #[test]
+    fn a_probe_is_a_client_too() {
+        let mut story = killed("recovery < 1h");
+        story.0[0]["scenario"]["load"] = json!({"api": {"requests": {}}, "svc": {"probe": {}}});
+        healthy(story.lasting("kill", 1.0, 11.0, 13.0), 13.0, 13.1).requests(13.0, 200, 0.001, "ok");
+        story.request(14.0, 0.001, json!({"load": "svc", "verb": "probe", "outcome": "error"}));
+        story.end().judge().fails_on("recovery < 1h").finds("no request of `svc` succeeded");
     }
 
     #[test]

@@ -41,8 +41,15 @@ impl Checker for Soundness {
                 Some(flaw) => ("The fault", flaw),
                 None => ("The healing of", fault.healing_flaw()?),
             };
+            let advice = if fault.outlasts_its_phase() {
+                " Lengthen the phase, or shorten the fault's `for`."
+            } else if run.timeline.cut_short().is_none() {
+                " Check that it can act at that moment, beside the other faults."
+            } else {
+                ""
+            };
             Some(format!(
-                "{what} \"{}\" at {:.1} s was not confirmed: {flaw}. Check that it can act at that moment, beside the other faults.",
+                "{what} \"{}\" at {:.1} s was not confirmed: {flaw}.{advice}",
                 fault.text,
                 fault.start.seconds()
             ))
@@ -87,6 +94,17 @@ mod tests {
             story.at(14.0, "behind", json!({"since": 12})).trial(20.0, 0);
             story.request(due, 0.1, json!({"outcome": "error"})).end().judge().fails_on("errors == 0");
         }
+    }
+
+    #[test]
+    fn a_stop_excuses_what_it_held_up_until_the_next_phase() {
+        let slow_from = |due: f64| {
+            let mut story = Story::new("phases: [{for: 3s}, {for: 3s, checks: [latency.max < 1s]}]");
+            story.at(15.0, "behind", json!({"since": 11})).trial(15.1, 1);
+            story.request(due, 2.7, json!({})).end().judge()
+        };
+        slow_from(12.5).is(Inconclusive).explains("the harness itself was stopped");
+        slow_from(16.5).fails_on("latency.max < 1s");
     }
 
     #[test]

@@ -92,7 +92,7 @@ fn judge(
             let distrust = run.distrust(query);
             if distrust.is_none() && run.timeline.cut_short().is_none() {
                 notes.doubts.insert(format!(
-                    "`{check}` had no data. Add a load or a fault that gives it some, or lengthen the phase."
+                    "`{check}` had no data. Its client was not served, or no load or fault gives it any in that time."
                 ));
             }
             (Verdict::Inconclusive, distrust.or(Some("no data".to_owned())))
@@ -182,9 +182,15 @@ impl Case<'_> {
 
     /// For a miss such as `errors == 0`: the accident without which the check might have held.
     fn why_too_harsh(&self) -> Option<Accident> {
+        // What the harness held up may end in a later phase.
+        let reach = |accident: Accident| match accident {
+            Accident::Stopped | Accident::Behind => Scope::Run,
+            _ => self.query.scope,
+        };
+        let befallen =
+            Accident::ALL.into_iter().filter(|accident| accident.befell(self.run, reach(*accident)));
         // No accident of the experiment excuses a crash or a lost write.
-        let accidents: Vec<Accident> =
-            self.accidents().filter(|_| !self.check.is_standing_metric()).collect();
+        let accidents: Vec<Accident> = befallen.filter(|_| !self.check.is_standing_metric()).collect();
         let might_hold_without = |accidents: &[Accident]| {
             let pardon = Pardon::of(accidents, self.run, self.query.scope);
             let Some(best) = self.run.answer(&Query { pardon: Some(&pardon), ..self.query.clone() }) else {

@@ -181,7 +181,7 @@ impl Samples {
 
     fn complain(&mut self, text: String) {
         if !std::mem::replace(&mut self.has_complained, true) {
-            self.recorder.doubt(&self.load, text);
+            self.recorder.doubt(Some(&self.load), text);
         }
     }
 

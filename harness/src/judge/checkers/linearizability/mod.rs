@@ -143,7 +143,7 @@ impl Linearizability {
         }
         if let Some(answer) = Answer::to(request, verb) {
             let node = run.node_of(request);
-            self.order.take(Operation {
+            let operation = Operation {
                 sent: request.sent(),
                 end: request.t,
                 verb: Some(verb),
@@ -151,7 +151,12 @@ impl Linearizability {
                 object,
                 load,
                 node,
-            });
+            };
+            // A server-side apply makes an object that it does not find, and says so.
+            if verb == Verb::Update && request.status == Some(201) {
+                self.order.take(Operation { answer: Answer::NotFound, ..operation });
+            }
+            self.order.take(operation);
         }
     }
 

@@ -71,6 +71,7 @@ fn lost_writes() {
         ),
         ("a write lands below a read", vec![list(9), write("a", 5)], json!({"a": 5, "b": 2}), 1),
         ("what only a read saw is gone", vec![unanswered("update"), get(5)], json!({"a": 1, "b": 2}), 1),
+        ("an update made it anew", vec![with(write("a", 3), "status", 201)], json!({"a": 3, "b": 2}), 1),
         ("a delete was undone", vec![delete()], json!({"a": 1, "b": 2}), 1),
         ("deleted twice", vec![delete(), delete()], json!({"b": 2}), 1),
         ("a delete finds nothing", vec![missing("delete")], json!({"b": 2}), 1),

@@ -110,10 +110,18 @@ impl Watches {
         let is_acknowledged_write =
             request.outcome == Outcome::Ok && Verb::named(&request.verb).is_some_and(Verb::is_write);
         let is_watched = is_acknowledged_write && scenario.watched() == Some(&request.load);
-        let Some(version) = request.version.filter(|_| is_watched) else { return };
+        if !is_watched {
+            return;
+        }
+        let is_delete = request.verb == Verb::Delete.name() && request.status != Some(404);
         for ((load, _), watcher) in &mut self.watchers {
             if matches!(scenario.load.get(load), Some(Load::Watch(keys)) if !keys.idle) {
-                watcher.acknowledged(request.sent()..request.t, version);
+                let span = request.sent()..request.t;
+                match request.version {
+                    Some(version) => watcher.acknowledged(span, version),
+                    None if is_delete => watcher.deleted(span),
+                    None => {}
+                }
             }
         }
     }

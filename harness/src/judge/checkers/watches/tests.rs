@@ -42,7 +42,12 @@ fn closed(caught_up: bool) -> Value {
 #[test]
 fn missed_events() {
     let unanswered = json!({"object": "a", "outcome": "timeout"});
+    let delete = || json!({"object": "a", "verb": "delete"});
+    let gone = json!({"what": {"saw": {"version": 3, "lag": null}}});
     for (why, steps, caught_up, missed) in [
+        ("a delete that was told", vec![delete(), gone], true, Some(0.0)),
+        ("a delete that was not", vec![delete(), write(4), saw(4)], true, Some(1.0)),
+        ("a delete that a list skipped", vec![delete(), listed(4)], true, Some(0.0)),
         ("before or after the answer", vec![saw(3), write(3), write(4), saw(4)], true, Some(0.0)),
         ("lost", vec![write(3), write(4), saw(4)], true, Some(1.0)),
         ("lost, though it never caught up", vec![write(3), write(4), saw(4)], false, Some(1.0)),

@@ -23,12 +23,22 @@ pub struct Watcher {
     unclaimed: BTreeSet<u64>,
     awaited: BTreeMap<u64, Range<Micros>>,
     disordered: Vec<Micros>,
+    deletes: Deletes,
     caught_up: bool,
     closed: Option<Micros>,
     /// Each stream, with its backend.
     streams: Vec<(Range<Micros>, Option<Node>)>,
     /// The backend that it last had.
     pub node: Option<Node>,
+}
+
+/// A delete is answered with no version, so its events can only be counted: since the last list.
+#[derive(Default)]
+struct Deletes {
+    acknowledged: usize,
+    last: Micros,
+    /// Events that carried no new write of ours.
+    events: usize,
 }
 
 impl Watcher {
@@ -38,12 +48,14 @@ impl Watcher {
             Watched::Listed { version } => {
                 self.skipped.push((self.reached, version, time));
                 self.reached = version;
+                self.deletes = Deletes::default();
             }
             Watched::Opened { .. } => {
                 self.end_stream(time);
                 self.streams.push((time..Micros::FOREVER, node));
             }
-            Watched::Saw { version, .. } => {
+            Watched::Saw { version, lag } => {
+                self.deletes.events += usize::from(lag.is_none());
                 if version <= self.reached {
                     self.disordered.push(time);
                 }
@@ -72,6 +84,13 @@ impl Watcher {
         }
     }
 
+    pub fn deleted(&mut self, delete: Range<Micros>) {
+        if self.skipped.last().is_some_and(|&(.., listed)| listed < delete.start) {
+            self.deletes.acknowledged += 1;
+            self.deletes.last = delete.end;
+        }
+    }
+
     /// When each missed event should have come.
     pub fn missed(&self) -> impl Iterator<Item = Micros> {
         let is_missed = |version: u64| {
@@ -80,7 +99,10 @@ impl Watcher {
                 && (self.caught_up || version < self.reached)
         };
         let lost = self.awaited.iter().filter(move |(version, _)| is_missed(**version));
-        lost.map(|(_, write)| write.end).chain(self.disordered.iter().copied())
+        let Deletes { acknowledged, last, events } = self.deletes;
+        let deletes =
+            std::iter::repeat_n(last, acknowledged.saturating_sub(events)).filter(|_| self.caught_up);
+        lost.map(|(_, write)| write.end).chain(self.disordered.iter().copied()).chain(deletes)
     }
 
     /// The lag of the writes that no event told of: until the list that did, or until the end, and unanswered.
