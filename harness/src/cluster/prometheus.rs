@@ -60,6 +60,12 @@ impl Histogram {
         }
     }
 
+    /// Whether no bucket holds fewer observations than it did in `earlier`.
+    pub fn includes(&self, earlier: &Self) -> bool {
+        let since = self.clone().plus(earlier, -1.0);
+        [0.0].into_iter().chain(since.buckets.iter().map(|(_, count)| *count)).is_sorted()
+    }
+
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0.0).then(|| self.sum / self.count)
     }

@@ -1,73 +1,24 @@
 //! From a real etcd's `/metrics` pages to an `environment`.
 
-use std::{collections::BTreeMap, fmt::Write};
+mod page;
 
+use std::fmt::Write;
+
+pub use self::page::Page;
 use crate::{
-    cluster::prometheus::{Histogram, PEER_RTT, WAL_FSYNC},
+    cluster::prometheus::Histogram,
     judge::words::{count, seconds},
-    scenario::{Diagnostic, Problem, Span, Spread, Time},
+    scenario::{Diagnostic, Problem, Spread, Time},
 };
 
 /// Below this many observations a 99th percentile is only the largest of them.
 const ENOUGH_FOR_TAIL: f64 = 100.0;
 
-pub struct Page {
-    file: String,
-    /// The member's id and its start time. Pages that share both count from the same zero.
-    process: Option<String>,
-    peer_rtt: Histogram,
-    fsync: Histogram,
-}
-
-impl Page {
-    pub fn read(file: &str, text: &str) -> Result<Self, Diagnostic> {
-        let histogram = |metric: &str| {
-            Histogram::read(text, metric)
-                .map_err(|bad| Problem::new(bad.to_string()).at(Span::line(bad.line)).in_file(file, text))
-        };
-        let line = |start: &str| text.lines().map(str::trim).find(|line| line.starts_with(start));
-        let process = line("etcd_server_id{")
-            .map(|id| format!("{id} {}", line("process_start_time_seconds ").unwrap_or_default()));
-        let page = Self {
-            file: file.to_owned(),
-            process,
-            peer_rtt: histogram(PEER_RTT)?,
-            fsync: histogram(WAL_FSYNC)?,
-        };
-        if page.fsync.buckets.is_empty() && page.peer_rtt.buckets.is_empty() {
-            let problem = Problem::new(format!("this is not etcd's metrics page: it has no `{WAL_FSYNC}`"));
-            return Err(problem
-                .hint("on a kubeadm control plane: curl http://127.0.0.1:2381/metrics")
-                .in_file(file, text));
-        }
-        if page
-            .fsync
-            .buckets
-            .iter()
-            .chain(&page.peer_rtt.buckets)
-            .next_back()
-            .is_some_and(|(bound, _)| bound.is_finite())
-        {
-            return Err(Problem::new("this page breaks off inside a histogram")
-                .hint("save it again")
-                .in_file(file, text));
-        }
-        Ok(page)
-    }
-}
-
 /// YAML to paste into a scenario, with comments that say how far to trust it.
 pub fn environment(pages: Vec<Page>) -> Result<String, Diagnostic> {
     let first_file = pages.first().map(|page| page.file.clone()).unwrap_or_default();
-    let mut by_process: BTreeMap<String, Vec<Page>> = BTreeMap::new();
-    for page in pages {
-        by_process.entry(page.process.clone().unwrap_or(page.file.clone())).or_default().push(page);
-    }
     let (mut peer_rtt, mut fsync, mut yaml) = (Histogram::default(), Histogram::default(), String::new());
-    for pages in by_process.values_mut() {
-        pages.sort_by(|a, b| {
-            (a.fsync.count + a.peer_rtt.count).total_cmp(&(b.fsync.count + b.peer_rtt.count))
-        });
+    for pages in page::by_process(pages)? {
         let (earliest, latest) = (&pages[0], &pages[pages.len() - 1]);
         let factor = if pages.len() > 1 { -1.0 } else { 0.0 };
         peer_rtt = peer_rtt.plus(&latest.peer_rtt, 1.0).plus(&earliest.peer_rtt, factor);
