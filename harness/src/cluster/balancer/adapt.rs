@@ -9,6 +9,12 @@ use crate::{history::Cap, scenario::Node};
 /// Descriptors beyond two for each connection: listeners, checks and HAProxy's own.
 const OVERHEAD: u64 = 1000;
 
+/// Every word that begins a section, and so ends `global`.
+const SECTIONS: [&str; 20] = [
+    "acme", "backend", "cache", "crt-store", "defaults", "fcgi-app", "frontend", "global", "healthcheck",
+    "http-errors", "listen", "log-forward", "log-profile", "mailers", "peers", "program", "resolvers", "ring", "traces", "userlist",
+];
+
 /// What the lab offers the load balancer.
 #[derive(Clone, Copy)]
 pub struct Conditions<'a> {
@@ -30,20 +36,6 @@ pub struct Adapted {
 }
 
 pub fn adapt(original: &str, conditions: Conditions<'_>) -> Adapted {
-    const SECTIONS: [&str; 12] = [
-        "global",
-        "defaults",
-        "frontend",
-        "backend",
-        "listen",
-        "resolvers",
-        "peers",
-        "userlist",
-        "program",
-        "cache",
-        "ring",
-        "mailers",
-    ];
     let mut adapted = Adapted::default();
     let (mut section, has_resolvers) = ("", original.contains("resolvers "));
     for line in original.lines() {
@@ -149,4 +141,21 @@ pub fn move_file(text: &str, path: &str, run_dir: &Path) -> (String, String) {
         format!("{before}{}{after}", moved.display()),
         format!("HAProxy's {path} was moved into the lab's private folder."),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_global_section_bounds_descriptors() {
+        let addresses = BTreeMap::new();
+        let conditions = Conditions { addresses: &addresses, run_dir: Path::new("/run"), limit: 5000, nofile: None };
+        for section in ["log-forward syslog", "fcgi-app php", "defaults", "frontend api"] {
+            let text = format!("global\n  nbthread 1\n{section}\n  maxconn 100000\n");
+            assert_eq!(adapt(&text, conditions), Adapted { text: text.clone(), ..Adapted::default() });
+        }
+        let cap = adapt("log-forward a\n  maxconn 1\nglobal\n  maxconn 50\n", conditions).cap;
+        assert_eq!(cap.unwrap().descriptors, 100);
+    }
 }
