@@ -85,7 +85,13 @@ fn table(comparison: &Comparison) -> Table {
             interval,
         ]
     });
-    Table::new(&["phase", "metric", "finding", "A", "B", "change", "interval"], 3, rows)
+    let verdicts = comparison.differences.iter().map(|row| match row.finding {
+        Finding::Better => Some(Verdict::Pass),
+        Finding::Same | Finding::TooFew => None,
+        Finding::CannotSay => Some(Verdict::Inconclusive),
+        Finding::Worse => Some(Verdict::Fail),
+    });
+    Table::new(&["phase", "metric", "finding", "A", "B", "change", "interval"], 3, rows).coloured(2, verdicts)
 }
 
 fn sentences(comparison: &Comparison) -> Vec<String> {

@@ -12,7 +12,7 @@ use super::{
     timeline,
 };
 use crate::{
-    judge::{Kind, Run, Scope, Summary, words},
+    judge::{Kind, Run, Scope, Summary, Verdict, words},
     scenario::{Labels, Metric},
 };
 
@@ -38,7 +38,7 @@ struct Page<'a> {
 pub fn render(run: &Run, summary: &Summary) -> String {
     let narrow = |keep: fn(&Labels) -> Labels| breakdown(run, keep);
     let tables = vec![
-        ("Checks", Table::new(&CHECK_HEADS, 4, summary.checks.iter().map(tables::check_cells))),
+        ("Checks", checks(summary)),
         ("By load", narrow(|labels| Labels { load: labels.load.clone(), ..Labels::default() })),
         ("By verb", narrow(|labels| Labels { verb: labels.verb.clone(), ..Labels::default() })),
         ("By backend", narrow(|labels| Labels { node: labels.node, ..Labels::default() })),
@@ -65,14 +65,9 @@ pub fn render(run: &Run, summary: &Summary) -> String {
     page.to_string()
 }
 
-/// The class that colours a cell which is a verdict.
-pub fn tone(cell: &str) -> &'static str {
-    match cell {
-        "pass" | "better" => "pass",
-        "fail" | "worse" => "fail",
-        "inconclusive" | "not confirmed" | "cannot say" => "inconclusive",
-        _ => "",
-    }
+fn checks(summary: &Summary) -> Table {
+    Table::new(&CHECK_HEADS, 4, summary.checks.iter().map(tables::check_cells))
+        .coloured(0, summary.checks.iter().map(|check| Some(check.verdict)))
 }
 
 /// For the requests, and for each program that timed itself.
@@ -144,7 +139,8 @@ fn faults(run: &Run) -> Table {
     faults.sort_by_key(|fault| fault.is_confirmed());
     let left_out = faults.split_off(faults.len().min(MAX_ROWS)).len();
     faults.sort_by_key(|fault| fault.start);
-    let rows = faults.into_iter().map(|fault| {
+    let verdicts = faults.iter().map(|fault| (!fault.is_confirmed()).then_some(Verdict::Inconclusive));
+    let rows = faults.iter().map(|fault| {
         let status = if fault.is_confirmed() { "confirmed" } else { "not confirmed" };
         let phase = fault.trial.map_or("environment", |trial| run.phase_name(trial.phase));
         vec![
@@ -157,7 +153,7 @@ fn faults(run: &Run) -> Table {
     });
     let more = (left_out > 0)
         .then(|| ["", &format!("{left_out} more are in summary.json"), "", "", ""].map(str::to_owned).into());
-    Table::new(&["phase", "fault", "status", "evidence", "at"], 4, rows.chain(more))
+    Table::new(&["phase", "fault", "status", "evidence", "at"], 4, rows.chain(more)).coloured(2, verdicts)
 }
 
 /// Those that the table of phases does not have.
@@ -189,4 +185,17 @@ fn setup(summary: &Summary) -> Table {
         2,
         summary.conditions().into_iter().chain(ready).map(|(name, value)| vec![name, value]),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_is_coloured_by_its_verdict_and_never_by_its_text() {
+        let rows = [["pass", "fail"], ["fail", "better"]].map(|row| row.map(str::to_owned).into());
+        let page = Table::new(&[], 2, rows).coloured(0, [Some(Verdict::Pass), Some(Verdict::Fail)]).to_string();
+        assert!(page.contains(r#"<td class="pass">pass</td><td class="">fail</td>"#), "{page}");
+        assert!(page.contains(r#"<td class="fail">fail</td><td class="">better</td>"#), "{page}");
+    }
 }

@@ -17,6 +17,8 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
     /// How many of the first columns are text. The others are numbers.
     pub text_columns: usize,
+    /// The column that a page colours, and the verdict that gives each row's colour.
+    coloured: (usize, Vec<Option<Verdict>>),
 }
 
 impl Table {
@@ -25,7 +27,21 @@ impl Table {
             heads: heads.iter().map(|&head| head.to_owned()).collect(),
             rows: rows.into_iter().collect(),
             text_columns,
+            coloured: Default::default(),
         }
+    }
+
+    pub fn coloured(self, column: usize, verdicts: impl IntoIterator<Item = Option<Verdict>>) -> Self {
+        Self { coloured: (column, verdicts.into_iter().collect()), ..self }
+    }
+
+    fn class(&self, row: &usize, column: &usize) -> String {
+        if *column >= self.text_columns {
+            return "number".to_owned();
+        }
+        let (coloured, verdicts) = &self.coloured;
+        let verdict = verdicts.get(*row).copied().flatten().filter(|_| column == coloured);
+        verdict.map(|verdict| verdict.to_string()).unwrap_or_default()
     }
 
     pub fn has_thin_figures(&self) -> bool {

@@ -146,7 +146,8 @@ impl Scenario {
     }
 
     pub fn to_yaml(&self) -> String {
-        serde_saphyr::to_string(self).expect("a scenario has only text keys")
+        let written = serde_json::to_value(self).expect("a scenario has only text keys");
+        serde_saphyr::to_string(&vars::protect(written)).expect("any JSON is YAML")
     }
 
     /// A JSON Schema for editors. Any value may also be a var.

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, ops::Range, str::FromStr};
 
 use indexmap::IndexMap;
+use serde_json::Value as Json;
 
 use super::{
     Problem, Span,
@@ -83,6 +84,49 @@ pub fn references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
         };
         (!name.is_empty()).then_some((start..start + length, name))
     })
+}
+
+/// A scenario whose vars have been replaced, in a form that `substitute` does not change further.
+///
+/// A text may still hold `$name`, since `$$a` gives `$b` where `a` is `b`. Its sign then becomes a var of its own.
+pub fn protect(mut scenario: Json) -> Json {
+    let Some(mut vars) = scenario["vars"].as_object().cloned() else { return scenario };
+    let whole = scenario.to_string();
+    let mut sign = "dollar".to_owned();
+    while whole.contains(&sign) {
+        sign.push('_');
+    }
+    let mut names = HashSet::new();
+    let mut has_changed = false;
+    for (name, value) in &mut vars {
+        has_changed |= replace_signs(value, &names, &sign);
+        names.insert(name.clone());
+    }
+    scenario["vars"] = Json::Null;
+    has_changed |= replace_signs(&mut scenario, &names, &sign);
+    if has_changed {
+        vars.shift_insert(0, sign, "$".into());
+    }
+    scenario["vars"] = vars.into();
+    scenario
+}
+
+/// Whether there was a reference to one of the names.
+fn replace_signs(value: &mut Json, names: &HashSet<String>, sign: &str) -> bool {
+    let inside = |found: bool, part: &mut Json| replace_signs(part, names, sign) || found;
+    match value {
+        Json::Array(items) => items.iter_mut().fold(false, inside),
+        Json::Object(entries) => entries.values_mut().fold(false, inside),
+        Json::String(text) => {
+            let declared = references(text).filter(|(_, name)| names.contains(*name));
+            let starts: Vec<usize> = declared.map(|(range, _)| range.start).collect();
+            for &start in starts.iter().rev() {
+                text.replace_range(start..=start, &format!("${{{sign}}}"));
+            }
+            !starts.is_empty()
+        }
+        _ => false,
+    }
 }
 
 #[derive(Default)]

@@ -83,6 +83,16 @@ fn input_past_a_limit_is_refused_quickly_in_little_memory() {
             "the template is broken",
         ),
         (
+            with_template.clone(),
+            format!("{{{{if 0}}}}{}{{{{end}}}}", "{{else\tif 0}}\n".repeat(50_000)),
+            "t:501: the template has more than 500 of `else if`",
+        ),
+        (
+            with_template.clone(),
+            format!("{{{{with 0}}}}{}{{{{end}}}}", "{{else with 0}}".repeat(500)),
+            "the template is broken",
+        ),
+        (
             with_template,
             format!("{{{{ {}1{} }}}}", "(".repeat(200_000), ")".repeat(200_000)),
             "the template is broken",
@@ -212,7 +222,7 @@ fn damaged_scenarios_are_refused_or_survive_being_written_again() {
             )
         };
         match text::decode(text.as_bytes()).map(prepare) {
-            Ok(Ok(prepared)) if !text.contains("$$") => {
+            Ok(Ok(prepared)) => {
                 let written = prepared.plan.scenario.to_yaml();
                 prepare(written.clone()).unwrap_or_else(|error| panic!("{error}\n{written}"));
             }

@@ -256,3 +256,17 @@ fn a_sweeps_table_gives_the_phase_with_faults_and_names_a_missing_run() {
         .prints("those of `storm`")
         .prints("starting with `002-a-2-run1`");
 }
+
+#[test]
+fn a_resolved_scenario_means_the_same_when_a_text_in_it_looks_like_a_var() {
+    let first = scenario(
+        "vars: {b: surprise, a: b, sign: $, c: $$a, early: $late, late: 1}
+load: {x: {exec: {command: [echo, $$a, '${sign}{b} $dollar', $c, $early, $HOME]}}}
+phases: [{for: 1s}]",
+    );
+    let command = serde_json::json!(["echo", "$b", "${b} $dollar", "$b", "$late", "$HOME"]);
+    assert_eq!(serde_json::json!(first.load["x"])["exec"]["command"], command);
+    let again = scenario(&first.to_yaml());
+    assert_eq!(again.load, first.load);
+    assert!(first.vars.iter().all(|(name, value)| again.vars[name] == *value));
+}

@@ -24,6 +24,9 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 const MAKERS: [&str; 7] = ["print", "printf", "println", "html", "js", "urlquery", "JoinHostPort"];
 const MAX_ARGUMENTS: usize = 64 << 10;
 const MAX_VERBS: usize = 200;
+/// The engine's parser goes one call deeper for each `else if` of a chain, and has no limit on that.
+const MAX_CHAINED: usize = 500;
+const STACK: usize = 32 << 20;
 
 pub(super) fn render_template(
     template: &Template,
@@ -32,17 +35,29 @@ pub(super) fn render_template(
 ) -> Result<String, Diagnostic> {
     // For its line numbers; the result would let a var's text be taken for template code.
     fill_vars(&template.text, scenario).map_err(|(line, problem)| template.blame(Some(line), problem))?;
-    let (data, source, (done, result)) =
-        (data(&template.text, scenario, servers), template.text.clone(), mpsc::channel());
-    std::thread::spawn(move || {
-        done.send(execute(&source, &data).map_err(|error| explain(&error, &source, &data)))
-    });
+    if let Some(line) = past_chain_limit(&template.text) {
+        let message = format!("the template has more than {MAX_CHAINED} of `else if` and `else with`");
+        return Err(template.blame(Some(line), Problem::new(message)));
+    }
+    let data = data(&template.text, scenario, servers);
+    let source = template.text.clone();
+    let (done, result) = mpsc::channel();
+    std::thread::Builder::new()
+        .stack_size(STACK)
+        .spawn(move || done.send(execute(&source, &data).map_err(|error| explain(&error, &source, &data))))
+        .map_err(|error| template.blame(None, Problem::new(format!("cannot render it: {error}"))))?;
     let too_slow = |_| Err((None, Problem::new(format!("the template takes longer than {MAX_TIME:?}"))));
     let text = result
         .recv_timeout(MAX_TIME)
         .unwrap_or_else(too_slow)
         .map_err(|(line, problem)| template.blame(line, problem))?;
     fill_vars(&text, scenario).map_err(|(_, problem)| template.blame(None, problem))
+}
+
+fn past_chain_limit(text: &str) -> Option<usize> {
+    let chains = |at: &usize| ["if", "with"].iter().any(|word| text[*at..].trim_start().starts_with(word));
+    let at = text.match_indices("else").map(|(at, word)| at + word.len()).filter(chains).nth(MAX_CHAINED)?;
+    Some(text[..at].lines().count())
 }
 
 /// The fields of all three dialects. Only the values of `BackendServers` differ, and the text shows which it expects.

@@ -160,11 +160,9 @@ pub fn table(axes: &[Axis], points: &[Point<'_>]) -> Table {
     let head = |measure: &Measure| {
         if measure.check.is_some() { measure.title() } else { measure.metric.to_string() }
     };
-    Table {
-        heads: names.chain(measures.iter().map(head)).collect(),
-        rows: points.iter().filter(|point| !point.runs.is_empty()).map(row).collect(),
-        text_columns: axes.len() + 1,
-    }
+    let heads: Vec<String> = names.chain(measures.iter().map(head)).collect();
+    let heads: Vec<&str> = heads.iter().map(String::as_str).collect();
+    Table::new(&heads, axes.len() + 1, points.iter().filter(|point| !point.runs.is_empty()).map(row))
 }
 
 /// Under headings: each check, the key metrics of each phase, and each metric that is not always zero.
