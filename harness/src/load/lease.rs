@@ -1,7 +1,7 @@
 //! The `lease` client: leader election with client-go's steps and timing.
 //!
-//! A real controller exits when it misses its renew deadline, and comes back under a new identity. So does a
-//! candidate here.
+//! A real controller exits when it misses its renew deadline, and comes back under a new identity and on a new
+//! connection. So does a candidate here.
 
 use std::{cell::Cell, rc::Rc, time::Duration};
 
@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{Call, Client, LIMIT, Site, eventually},
+    cluster::{Call, Client, Endpoint, LIMIT, Site, eventually},
     history::{Event, Leased, Recorder},
     scenario::{Http, Lease, User, derive_seed},
 };
@@ -27,6 +27,7 @@ struct Candidate {
     number: u16,
     keys: Lease,
     recorder: Recorder,
+    endpoint: Endpoint,
     client: Client,
     collection: String,
     name: String,
@@ -55,13 +56,15 @@ impl Election {
 /// Starts the candidates, and waits until one holds the lease.
 pub async fn start(site: &Site, name: &str, keys: &Lease, tasks: &mut JoinSet<()>) -> Election {
     let renewed = Rc::new(Cell::new(None));
+    let endpoint = site.api(keys.via, User::User, Http::Two);
     for number in 0..keys.candidates.get() {
         let candidate = Candidate {
             load: name.to_owned(),
             number,
             keys: keys.clone(),
             recorder: site.recorder.clone(),
-            client: Client::new(site.api(keys.via, User::User, Http::Two)),
+            client: Client::new(endpoint.clone()),
+            endpoint: endpoint.clone(),
             name: format!("chaos-{}", site.plan.scenario.load.get_index_of(name).unwrap_or_default()),
             identity: String::new(),
             collection: format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", site.namespace()),
@@ -90,7 +93,9 @@ impl Candidate {
     async fn run(mut self, renewed: Rc<Cell<Option<Instant>>>, seed: u64) {
         let (mut random, retry) = (fastrand::Rng::with_seed(seed), self.keys.retry.0);
         for life in 0u64.. {
-            (self.identity, self.observed) = (format!("candidate-{}-{life}", self.number), None);
+            self.identity = format!("candidate-{}-{life}", self.number);
+            self.observed = None;
+            self.client = Client::new(self.endpoint.clone());
             while self.acquire_or_renew().await.is_err() {
                 sleep(retry.mul_f64(1.0 + JITTER * random.f64())).await;
             }
