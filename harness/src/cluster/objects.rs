@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Call, Cluster, eventually, pki::LOAD_GROUP};
@@ -11,6 +12,7 @@ use super::{Call, Cluster, eventually, pki::LOAD_GROUP};
 /// Generous, since the first request for a new kind waits for its cache.
 pub const LIMIT: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 16;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// Where the objects of one kind live.
 #[derive(Clone, Debug)]
@@ -21,7 +23,7 @@ pub struct Collection {
 
 impl Collection {
     pub fn object(&self, name: &str) -> String {
-        format!("{}/{name}", self.path)
+        format!("{}/{}", self.path, utf8_percent_encode(name, ESCAPED))
     }
 }
 

@@ -4,6 +4,7 @@ use crate::{
     cluster::balancer::Recipe,
     lab::{Capabilities, native::wiring},
     scenario::{Diagnostic, FaultKind, Overrides, Plan, Setting, Source},
+    tools,
 };
 
 #[derive(Clone)]
@@ -15,7 +16,7 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(source: &Source, overrides: &Overrides) -> Result<Self, Diagnostic> {
-        let plan = Plan::new(source, overrides)?;
+        let plan = Plan::new(source, overrides, tools::kustomize)?;
         let (scenario, initial) = (&plan.scenario, Recipe::initial(&plan));
         let reloads = scenario
             .faults()

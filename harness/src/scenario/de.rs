@@ -96,7 +96,7 @@ impl<'de> Deserializer<'de> for &'de Yaml {
             Value::Null => visitor.visit_unit(),
             Value::List(items) => visitor.visit_seq(SeqDeserializer::new(items.iter())),
             Value::Map(_) => self.visit_entries(visitor),
-            Value::Scalar { text, plain: false } => visitor.visit_str(text),
+            Value::Scalar { text, plain: false, .. } => visitor.visit_str(text),
             Value::Scalar { text, .. } => match (text.as_str(), text.parse::<i64>(), text.parse::<f64>()) {
                 ("true" | "True" | "TRUE", ..) => visitor.visit_bool(true),
                 ("false" | "False" | "FALSE", ..) => visitor.visit_bool(false),

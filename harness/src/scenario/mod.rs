@@ -10,6 +10,7 @@ mod environment;
 mod fault;
 mod forms;
 mod image;
+mod kind;
 mod load;
 mod manifest;
 mod metric;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{rule::Refusal, yaml::Yaml, *};
 
-const MAX_MANIFESTS: Size = Size(16 << 20);
+pub const MAX_MANIFESTS: Size = Size(16 << 20);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -38,8 +38,11 @@ pub struct Overrides {
     pub idle: bool,
 }
 
+/// Builds the folder of a kustomization into manifests, or says why it cannot.
+pub type Kustomize = fn(&Path) -> Result<String, String>;
+
 impl Plan {
-    pub fn new(source: &Source, overrides: &Overrides) -> Result<Self, Diagnostic> {
+    pub fn new(source: &Source, overrides: &Overrides, kustomize: Kustomize) -> Result<Self, Diagnostic> {
         let blame = |problem: Problem| problem.in_file(&source.label, &source.text);
         let mut root = yaml::document(&source.text).map_err(blame)?;
         let used = vars::substitute(&mut root, &overrides.settings).map_err(blame)?;
@@ -73,7 +76,7 @@ impl Plan {
 
         let (templates, manifests, appends, warnings, unused) = Default::default();
         let mut plan = Self { scenario, templates, manifests, appends, warnings, unused };
-        plan.read_files(&reader)?;
+        plan.read_files(&reader, kustomize)?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
         let has_binary =
             Program::ALL.iter().any(|&program| plan.scenario.cluster.program(program).0.is_some());
@@ -110,7 +113,7 @@ impl Plan {
         self.scenario.seed.unwrap_or_default()
     }
 
-    fn read_files(&mut self, reader: &Reader<'_>) -> Result<(), Diagnostic> {
+    fn read_files(&mut self, reader: &Reader<'_>, kustomize: Kustomize) -> Result<(), Diagnostic> {
         let scenario = self.scenario.clone();
         let balancer = &scenario.cluster.load_balancer;
         let files = [("template", &balancer.template), ("boot", &balancer.boot)];
@@ -125,13 +128,13 @@ impl Plan {
         }
         for (index, step) in scenario.setup.iter().enumerate() {
             if let Some(path) = &step.apply {
-                self.manifests.insert(path.clone(), reader.objects(&format!("setup/{index}/apply"), path)?);
+                self.manifests.insert(path.clone(), reader.objects(&format!("setup/{index}/apply"), path, kustomize)?);
             }
         }
         for (name, requests) in scenario.requests() {
             if let Some(path) = &requests.resource {
                 let key = format!("load/{name}/requests/resource");
-                let objects = reader.objects(&key, path)?;
+                let objects = reader.objects(&key, path, kustomize)?;
                 if objects.len() > 1 {
                     return Err(reader.refuse_at(
                         &key,
@@ -238,9 +241,16 @@ impl Reader<'_> {
             .map_err(|_| self.refuse_at(key, format!("`{}` is a folder, not a file", path.display())))
     }
 
-    fn objects(&self, key: &str, path: &Path) -> Result<Vec<serde_json::Value>, Diagnostic> {
+    fn objects(&self, key: &str, path: &Path, kustomize: Kustomize) -> Result<Vec<serde_json::Value>, Diagnostic> {
+        let files = match self.folder.kustomization(path) {
+            Some(folder) => {
+                let built = kustomize(&folder).map_err(|why| self.refuse_at(key, why))?;
+                vec![(format!("the output of `kubectl kustomize {}`", path.display()), built)]
+            }
+            None => self.files(key, path, MAX_MANIFESTS)?,
+        };
         let mut objects = Vec::new();
-        for (file, text) in self.files(key, path, MAX_MANIFESTS)? {
+        for (file, text) in files {
             objects.extend(manifest::objects(&file, &text)?);
         }
         if objects.is_empty() {
@@ -253,7 +263,7 @@ impl Reader<'_> {
     fn apply_kind_config(&self, cluster: &mut Cluster) -> Result<(), Diagnostic> {
         let Some(path) = cluster.kind_config.take() else { return Ok(()) };
         let (file, text) = self.file("cluster/kind_config", &path)?;
-        let (count, family) = manifest::kind_cluster(&file, &text)?;
+        let (count, family) = kind::kind_cluster(&file, &text)?;
         let is_given = |key: &str| self.root.get("cluster").is_some_and(|cluster| cluster.get(key).is_some());
         if !is_given("control_planes") {
             cluster.control_planes = count;

@@ -12,6 +12,7 @@ use super::{Diagnostic, Problem, Size, rule::Refusal, text};
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 /// Beside scenarios, the folder that holds the files they use; never searched for scenarios.
 const COMPANIONS: &str = "files";
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -127,6 +128,17 @@ impl Folder {
             Self::Disk(folder) => folder.join(path).exists(),
             Self::BuiltIn(folder) => folder.contains(folder.path().join(path)) || path.exists(),
         }
+    }
+
+    /// The folder of a kustomization, if `path` is that or the file in it.
+    pub fn kustomization(&self, path: &Path) -> Option<PathBuf> {
+        let on_disk = match self {
+            Self::Disk(folder) => folder.join(path),
+            Self::BuiltIn(_) => std::path::absolute(path).ok()?,
+        };
+        let is_named = KUSTOMIZATIONS.iter().any(|name| on_disk.ends_with(name)) && on_disk.is_file();
+        let folder = if is_named { on_disk.parent()? } else { &on_disk };
+        KUSTOMIZATIONS.iter().any(|name| folder.join(name).is_file()).then(|| folder.to_owned())
     }
 
     /// The file at `path`, or the manifests in the folder there, each with the name to show for it.

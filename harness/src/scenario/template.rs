@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Problem, Span, yaml, yaml::Yaml};
+use super::{Diagnostic, Problem, Span, yaml::{self, Dialect, Yaml}};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {
@@ -30,7 +30,7 @@ impl Template {
 }
 
 fn in_config_map(text: &str) -> Result<(usize, String), Problem> {
-    let documents = yaml::documents(&config_maps_only(text))?;
+    let documents = yaml::documents(&config_maps_only(text), Dialect::Kubectl)?;
     let values = documents.iter().filter_map(|document| document.get("data")).flat_map(Yaml::entries);
     let mut configs = values.map(|(_, value)| value).filter(|value| value.text().is_some_and(is_haproxy));
     match (configs.next(), configs.next()) {

@@ -2,15 +2,27 @@
 //!
 //! Nesting and the size after aliases are bounded, so no file can exhaust the stack or memory.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use granit_parser::{Event, Parser, ScalarStyle};
+use indexmap::IndexMap;
 
 use super::{Problem, Span};
 
 const MAX_DEPTH: usize = 64;
 /// In units of `Yaml::weight`: a value, or 16 bytes of its text.
 pub const MAX_WEIGHT: usize = 500_000;
+/// The same for manifests, of which the text alone may weigh a million.
+const MAX_MANIFEST_WEIGHT: usize = 2_500_000;
+
+/// Whose rules a file follows.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Scenario,
+    /// Where a key comes twice, or a merge brings it again, the last one holds.
+    Kubectl,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Yaml {
@@ -27,6 +39,8 @@ pub enum Value {
     Scalar {
         text: String,
         plain: bool,
+        /// Such as `int`, for `!!int`.
+        tag: Option<Box<str>>,
     },
     List(Vec<Yaml>),
     Map(Vec<(Yaml, Yaml)>),
@@ -100,8 +114,8 @@ fn within_depth(depth: usize) -> Result<(), Problem> {
 }
 
 /// Every document that is not empty.
-pub fn documents(text: &str) -> Result<Vec<Yaml>, Problem> {
-    let mut builder = Builder::default();
+pub fn documents(text: &str, dialect: Dialect) -> Result<Vec<Yaml>, Problem> {
+    let mut builder = Builder { dialect, ..Builder::default() };
     for step in Parser::new_from_str(text) {
         let (event, span) = step.map_err(|error| syntax_error(&error, text))?;
         let width = if span.end.line() == span.start.line() { span.end.col() } else { 0 };
@@ -118,7 +132,7 @@ pub fn documents(text: &str) -> Result<Vec<Yaml>, Problem> {
 
 /// The only document; an empty text is null.
 pub fn document(text: &str) -> Result<Yaml, Problem> {
-    let mut documents = documents(text)?.into_iter();
+    let mut documents = documents(text, Dialect::Scenario)?.into_iter();
     let first = documents.next().unwrap_or(Yaml::new(Value::Null, Span::line(1)));
     match documents.next() {
         None => Ok(first),
@@ -152,17 +166,18 @@ struct Builder {
     anchors: HashMap<usize, Yaml>,
     documents: Vec<Yaml>,
     weight: usize,
+    dialect: Dialect,
 }
 
 impl Builder {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Problem> {
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let plain =
-                    matches!(style, ScalarStyle::Plain { .. }) && tag.is_none_or(|tag| tag.suffix() != "str");
+                let tag: Option<Box<str>> = tag.map(|tag| tag.suffix().into());
+                let plain = matches!(style, ScalarStyle::Plain { .. }) && tag.as_deref() != Some("str");
                 let value = match &*value {
                     "" | "~" | "null" | "Null" | "NULL" if plain => Value::Null,
-                    text => Value::Scalar { text: text.to_owned(), plain },
+                    text => Value::Scalar { text: text.to_owned(), plain, tag },
                 };
                 let node = Yaml::new(value, span);
                 self.spend(node.weight())?;
@@ -184,7 +199,7 @@ impl Builder {
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some((span, anchor, children)) = self.open.pop() else { return Ok(()) };
                 let is_list = matches!(event, Event::SequenceEnd { .. });
-                (Yaml::new(if is_list { Value::List(children) } else { map(children)? }, span), anchor)
+                (Yaml::new(if is_list { Value::List(children) } else { map(children, self.dialect)? }, span), anchor)
             }
             _ => return Ok(()),
         };
@@ -198,30 +213,39 @@ impl Builder {
 
     fn spend(&mut self, weight: usize) -> Result<(), Problem> {
         self.weight += weight;
-        if self.weight > MAX_WEIGHT {
-            return Err(Problem::new(format!("more than {MAX_WEIGHT} values once aliases are expanded")));
+        let limit = if self.dialect == Dialect::Kubectl { MAX_MANIFEST_WEIGHT } else { MAX_WEIGHT };
+        if self.weight > limit {
+            let aliases = if self.anchors.is_empty() { "" } else { " once aliases are expanded" };
+            return Err(Problem::new(format!("more than {limit} values{aliases}")));
         }
         Ok(())
     }
 }
 
-/// Pairs keys with values, refuses repeated keys and applies `<<` merges.
-fn map(children: Vec<Yaml>) -> Result<Value, Problem> {
-    let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+/// Pairs keys with values, and applies `<<` merges.
+fn map(children: Vec<Yaml>, dialect: Dialect) -> Result<Value, Problem> {
+    let mut entries: IndexMap<String, (Yaml, Yaml)> = IndexMap::new();
+    let mut merged = Vec::new();
+    let name = |key: &Yaml| key.text().unwrap_or_default().to_owned();
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
-        match key.text() {
-            None => return Err(Problem::new("a key must be a word").at(key.span)),
-            Some("<<") => {
+        match (key.text(), dialect) {
+            (None, _) => return Err(Problem::new("a key must be a word").at(key.span)),
+            (Some("<<"), Dialect::Scenario) => {
                 merged.extend(value.items().iter().chain([&value]).flat_map(Yaml::entries).cloned())
             }
-            Some(name) if !seen.insert(name.to_owned()) => {
-                return Err(Problem::new(format!("`{name}` is given twice")).at(key.span));
+            (Some("<<"), Dialect::Kubectl) if matches!(key.value, Value::Scalar { plain: true, .. }) => {
+                let brought = value.items().iter().rev().chain([&value]).flat_map(Yaml::entries);
+                entries.extend(brought.map(|entry| (name(&entry.0), entry.clone())));
             }
-            Some(_) => entries.push((key, value)),
+            (Some(text), Dialect::Scenario) if entries.contains_key(text) => {
+                return Err(Problem::new(format!("`{text}` is given twice")).at(key.span));
+            }
+            _ => drop(entries.insert(name(&key), (key, value))),
         }
     }
-    entries
-        .extend(merged.into_iter().filter(|(key, _)| seen.insert(key.text().unwrap_or_default().to_owned())));
-    Ok(Value::Map(entries))
+    for entry in merged {
+        entries.entry(name(&entry.0)).or_insert(entry);
+    }
+    Ok(Value::Map(entries.into_values().collect()))
 }

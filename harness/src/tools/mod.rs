@@ -1,7 +1,9 @@
 //! Finds and installs the three programs.
 
+mod ask;
 mod download;
 mod install;
+mod kustomize;
 mod packages;
 mod releases;
 mod version;
@@ -19,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     install::{Method, Wanted, install},
+    kustomize::kustomize,
     packages::executable,
     version::Version,
 };

@@ -10,6 +10,7 @@ mod docker;
 mod engine;
 mod faults;
 mod main_job;
+mod manifests;
 mod mishaps;
 mod no_trace;
 mod not_passing;

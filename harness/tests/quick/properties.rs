@@ -126,7 +126,7 @@ proptest! {
     fn no_text_panics_a_parser(text in "(errors|latency.p99|phases: |1|)[ -~µé\n]{0,40}") {
         let source = Source { label: "s".into(), text: text.clone(), folder: Folder::Disk(".".into()) };
         let refusals = [text.parse::<Check>().err(), text.parse::<Time>().err(), text.parse::<Rate>().err(), text.parse::<Node>().err()];
-        let refusals = refusals.into_iter().flatten().chain(Plan::new(&source, &Overrides::default()).err().map(|error| error.to_string()));
+        let refusals = refusals.into_iter().flatten().chain(Plan::new(&source, &Overrides::default(), chaos::tools::kustomize).err().map(|error| error.to_string()));
         prop_assert!(refusals.into_iter().all(|message| !message.is_empty()));
     }
 

@@ -20,7 +20,7 @@ impl Story {
     pub fn new(scenario: &str) -> Self {
         let source =
             Source { label: "story".into(), text: scenario.into(), folder: Folder::Disk(".".into()) };
-        let scenario = Plan::new(&source, &Overrides::default()).unwrap().scenario;
+        let scenario = Plan::new(&source, &Overrides::default(), chaos::tools::kustomize).unwrap().scenario;
         let start = json!({"nofile": 1000, "maxsock": 500, "memory": 1000});
         let mut story = Self(vec![json!({
             "event": "start", "format": 1, "started": "2026-01-01T00:00:00Z", "command": "chaos run story",
