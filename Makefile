@@ -1,14 +1,20 @@
 # Each target does the set-up that it needs.
 CHAOS := $(or $(CARGO_TARGET_DIR),target)/release/chaos
 
-.PHONY: demo build test test-quick test-netem test-e2e test-docker lint soak nightly bench
+.PHONY: demo build dist test test-quick test-netem test-e2e test-docker lint soak nightly bench
 
-demo: build
+demo:
+	scripts/check-host.sh $(CHAOS)
+	$(MAKE) --no-print-directory build
 	$(CHAOS) tools install
 	$(CHAOS) run scenarios/etcd-leader.yaml
 
 build:
 	cargo build --release --locked
+
+# A static binary in an archive, under target/dist.
+dist:
+	scripts/dist.sh
 
 test: test-quick test-netem test-e2e test-docker
 

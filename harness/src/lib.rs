@@ -17,6 +17,7 @@ pub mod cluster;
 pub mod experiment;
 pub mod fault;
 pub mod history;
+pub mod host;
 pub mod judge;
 pub mod lab;
 pub mod load;

@@ -36,6 +36,14 @@ pub fn main() -> Result<Exit> {
     };
     let mut all: Vec<Ability> =
         Program::ALL.into_iter().map(|one| Ability::new(one.name(), true, program(one))).collect();
+    if let (Ok(etcd), Ok(apiserver)) = (tools::find(Program::Etcd), tools::find(Program::Apiserver)) {
+        let series = apiserver.version.shipped_etcd().series();
+        let remark = etcd.version.unlike_production(&apiserver.version);
+        let found = remark.map_or(Ok("they go together, as under kubeadm".to_owned()), |remark| {
+            Err(anyhow::anyhow!("{remark}\nrun `chaos tools install --etcd {series}`"))
+        });
+        all.push(Ability::new("versions", false, found));
+    }
     let kubectl = tools::which("kubectl").map(|path| path.display().to_string());
     all.push(Ability::new(
         "kubectl",

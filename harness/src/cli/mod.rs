@@ -30,6 +30,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::{exit::Exit, output::print};
 use crate::{
+    host::sudo,
     lab::sandbox,
     runner::{self, console::Order},
     scenario::Scenario,
@@ -117,6 +118,7 @@ pub fn main() -> ExitCode {
         Some(doctor::INSPECTOR) => doctor::inspect(),
         _ => dispatch(Cli::parse_from(args).command),
     };
+    sudo::hand_over();
     result.unwrap_or_else(Exit::report).into()
 }
 

@@ -1,12 +1,14 @@
 //! `chaos tools`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 
 use super::{
     Exit,
     output::{note, print},
 };
-use crate::tools::{self, Method, Version, Wanted};
+use crate::{scenario::{Program, Version}, tools::{self, Found, Method, Wanted}};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,27 +18,58 @@ pub enum Command {
         /// This version of kube-apiserver, such as 1.33 or 1.33.4
         #[arg(long, value_name = "VERSION", alias = "kubernetes-version")]
         kubernetes: Option<Version>,
-        /// This version of etcd, such as 3.6.14
+        /// This version of etcd, such as 3.6 or 3.6.14 [default: the one that Kubernetes ships]
         #[arg(long, value_name = "VERSION")]
         etcd: Option<Version>,
         /// Use only this source [default: the first that works]
         #[arg(long, value_enum)]
         from: Option<Method>,
     },
+    /// List the versions that a scenario can pick
+    List,
     /// Print the tools folder
     Path,
 }
 
 pub fn main(command: Command) -> Result<Exit> {
-    let Command::Install { kubernetes, etcd, from } = command else {
-        return print(&format!("{}\n", tools::folder().display())).map(|()| Exit::Pass);
-    };
+    match command {
+        Command::Install { kubernetes, etcd, from } => install(&Wanted { kubernetes, etcd, method: from }),
+        Command::List => list().map(|()| Exit::Pass),
+        Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| Exit::Pass),
+    }
+}
+
+fn show(program: Program, found: &Found) -> Result<()> {
+    print(&format!("{program:<15} {:<8} {}\n", found.version, found.path.display()))
+}
+
+fn install(wanted: &Wanted) -> Result<Exit> {
     let mut exit = Exit::Pass;
-    for (program, outcome) in tools::install(&Wanted { kubernetes, etcd, method: from }, note)? {
+    let mut versions = BTreeMap::new();
+    for (program, outcome) in tools::install(wanted, note) {
         match outcome {
-            Ok(found) => print(&format!("{program:<15} {:<8} {}\n", found.version, found.path.display()))?,
+            Ok(found) => {
+                show(program, &found)?;
+                versions.insert(program, found.version);
+            }
             Err(error) => exit = Exit::report(error),
         }
     }
+    let pair = versions.get(&Program::Etcd).zip(versions.get(&Program::Apiserver));
+    if let Some(remark) = pair.and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes)) {
+        note(&format!("note: {remark}"));
+    }
     Ok(exit)
+}
+
+/// Each program's default comes first.
+fn list() -> Result<()> {
+    for program in Program::ALL {
+        let installed = tools::installed(program);
+        let mut seen = BTreeSet::new();
+        for found in installed.iter().filter(|found| seen.insert(&found.version)) {
+            show(program, found)?;
+        }
+    }
+    Ok(())
 }

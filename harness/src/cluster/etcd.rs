@@ -1,6 +1,6 @@
 //! An etcd member: how it starts, and how to ask it things through its JSON gateway.
 //!
-//! The flags and the replies used here are the same from etcd 3.4 to 3.7.
+//! The replies used here, and all flags but `kubeadm_flags`, are the same from etcd 3.4 to 3.7.
 
 use std::{net::SocketAddr, rc::Rc, time::Duration};
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Call, Client, Endpoint, Member, Site, member::command_line};
 use crate::{
     lab::{Disk, ProcessSpec},
-    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Http, Node, Program},
+    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Http, Node, Program, Version},
 };
 
 const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ impl Etcd {
             .collect();
         let (certificate, key) =
             (site.pki.file(&format!("{node}.crt")), site.pki.file(&format!("{node}.key")));
-        let flags = vec![
+        let mut flags = vec![
             ("name", node.to_string()),
             ("data-dir", site.lab.scratch().join(format!("etcd-{node}")).display().to_string()),
             (
@@ -71,6 +71,9 @@ impl Etcd {
             // Otherwise it looks for journald when its parent is PID 1.
             ("log-outputs", "stderr".to_owned()),
         ];
+        if let Some(found) = site.parts.programs.get(&Program::Etcd) {
+            flags.extend(kubeadm_flags(&found.version, &cluster.etcd.args));
+        }
         let mut spec = ProcessSpec {
             args: command_line(flags, &cluster.etcd.args),
             disk: disk.clone(),
@@ -96,6 +99,23 @@ impl Etcd {
         let reply = self.metrics.call(&Call::get("/metrics"), 3 * QUICK).await?.success()?;
         Ok(String::from_utf8_lossy(&reply.body).into_owned())
     }
+}
+
+/// What kubeadm sets besides addresses and files. etcd refuses two spellings of one setting, so one that the user
+/// gives in either is left out.
+fn kubeadm_flags(version: &Version, theirs: &[String]) -> Vec<(&'static str, String)> {
+    let gives = |words: &[&str]| theirs.iter().any(|arg| words.iter().any(|word| arg.contains(word)));
+    let (check, progress) = if version.is_before(3, 6) {
+        (("experimental-initial-corrupt-check", "true"), "experimental-watch-progress-notify-interval")
+    } else {
+        (("feature-gates", "InitialCorruptCheck=true"), "watch-progress-notify-interval")
+    };
+    let mut flags = vec![("snapshot-count", "10000")];
+    if !version.is_before(3, 5) {
+        flags.extend((!gives(&["initial-corrupt-check", "InitialCorruptCheck"])).then_some(check));
+        flags.extend((!gives(&["watch-progress-notify-interval"])).then_some((progress, "5s")));
+    }
+    flags.into_iter().map(|(flag, value)| (flag, value.to_owned())).collect()
 }
 
 impl Gateway {
@@ -152,5 +172,22 @@ impl Status {
 
     pub fn leads(self) -> bool {
         self.leader != 0 && self.leader == self.id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn kubeadms_flags_follow_the_version_and_give_way_to_either_spelling() {
+        let flags = |version: &str, theirs: &[&str]| {
+            let theirs: Vec<String> = theirs.iter().map(ToString::to_string).collect();
+            let flags = super::kubeadm_flags(&version.parse().unwrap(), &theirs);
+            flags.iter().map(|(flag, value)| format!("{flag}={value} ")).collect::<String>()
+        };
+        assert_eq!(flags("3.4.23", &[]), "snapshot-count=10000 ");
+        assert!(flags("3.5.30", &[]).ends_with("corrupt-check=true experimental-watch-progress-notify-interval=5s "));
+        assert!(flags("3.6.5", &[]).ends_with("InitialCorruptCheck=true watch-progress-notify-interval=5s "));
+        let theirs = ["--experimental-initial-corrupt-check", "--experimental-watch-progress-notify-interval=1s"];
+        assert_eq!(flags("3.6.5", &theirs), "snapshot-count=10000 ");
     }
 }

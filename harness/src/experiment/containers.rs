@@ -14,7 +14,7 @@ use crate::{
     },
     runner::Place,
     scenario::{ImageName, Mirror, Plan, Program},
-    tools::{self, Found, Version},
+    tools::{self, Found, banner},
 };
 
 /// Does work with the engine, unless a signal comes first.
@@ -145,10 +145,10 @@ async fn obtain(
 async fn examine(containers: &Containers, image: &Image, program: Program) -> Result<Found> {
     let own = image.command.iter().find(|word| Path::new(word).ends_with(program.name()));
     let path = own.map_or(program.name(), String::as_str);
-    let shown = format!("`{path} {}` in {}", Version::flag(program), image.name);
-    let banner = containers.ask(image, vec![path.to_owned(), Version::flag(program).to_owned()]).await;
+    let shown = format!("`{path} {}` in {}", banner::flag(program), image.name);
+    let printed = containers.ask(image, vec![path.to_owned(), banner::flag(program).to_owned()]).await;
     let version =
-        Version::in_banner(&banner.with_context(|| format!("cannot run {shown}"))?, program, &shown)?;
+        banner::read(&printed.with_context(|| format!("cannot run {shown}"))?, program, &shown)?;
     Found::checked(program, path.into(), version)
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     history,
+    host::sudo,
     scenario::{Diagnostic, Problem},
 };
 
@@ -28,12 +29,16 @@ pub fn claim(folder: &Path) -> Result<PathBuf> {
             .in_file(&folder.display().to_string(), "")
             .into());
     }
+    sudo::hand_over_at_exit(folder);
     fs::create_dir_all(folder).with_context(|| unwritable(folder))?;
     Ok(folder.to_owned())
 }
 
 /// `parent/name`, or `parent/name-2` and so on where that is taken.
 pub fn fresh(parent: &Path, name: &str) -> Result<PathBuf> {
+    if !parent.exists() {
+        sudo::hand_over_at_exit(parent);
+    }
     fs::create_dir_all(parent).with_context(|| unwritable(parent))?;
     let mut folder = parent.join(name);
     for number in 2.. {
@@ -41,9 +46,13 @@ pub fn fresh(parent: &Path, name: &str) -> Result<PathBuf> {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 folder = parent.join(format!("{name}-{number}"))
             }
-            made => return made.map(|()| folder).with_context(|| unwritable(parent)),
+            made => {
+                made.with_context(|| unwritable(parent))?;
+                break;
+            }
         }
     }
+    sudo::hand_over_at_exit(&folder);
     Ok(folder)
 }
 
@@ -53,6 +62,7 @@ pub fn dated(root: &Path, name: &str) -> Result<PathBuf> {
     let folder = fresh(&parent, &jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%SZ").to_string())?;
     // Made aside and renamed, so that the link is never missing. A file system without links can do without.
     let pending = folder.join(LATEST);
+    sudo::hand_over_at_exit(&parent.join(LATEST));
     if symlink(folder.file_name().unwrap_or_default(), &pending)
         .and_then(|()| fs::rename(&pending, parent.join(LATEST)))
         .is_err()

@@ -79,6 +79,7 @@ impl Capabilities {
         for program in Program::ALL {
             let (binary, image, args) = cluster.program(program);
             let checked = built(binary.is_some(), "binary")
+                .and(built(cluster.version(program).is_some(), "version"))
                 .and(built(image.is_some(), "image"))
                 .and(built(!args.is_empty(), "args"))
                 .and(require(

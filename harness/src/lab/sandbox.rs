@@ -25,6 +25,8 @@ use nix::{
     unistd::{getegid, geteuid},
 };
 
+use crate::host::apparmor;
+
 /// The first argument that makes `chaos` the launcher of the command that follows.
 pub const LAUNCHER: &str = "__sandbox";
 /// The first argument that makes `chaos` the sandbox's PID 1.
@@ -73,18 +75,17 @@ fn enter_namespaces() -> Result<()> {
 
 /// What would let this user make namespaces on this host.
 fn remedy() -> String {
-    let settings = [
-        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
-        ("kernel.unprivileged_userns_clone", "0", "1"),
-        ("user.max_user_namespaces", "0", "15000"),
-    ];
-    let in_the_way = settings.iter().find(|(name, bad, _)| {
-        fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")))
-            .is_ok_and(|value| value.trim() == *bad)
-    });
-    match in_the_way {
-        Some((name, _, good)) => format!("run `sudo sysctl {name}={good}`, or run chaos as root"),
-        None => "run chaos as root, or allow user namespaces; a container needs `--privileged`".to_owned(),
+    let is = |name: &str, value: &str| {
+        fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|found| found.trim() == value)
+    };
+    let switches = [("kernel.unprivileged_userns_clone", "1"), ("user.max_user_namespaces", "15000")];
+    if let Some((name, value)) = switches.iter().find(|(name, _)| is(name, "0")) {
+        format!("run `sudo sysctl {name}={value}`, or run chaos as root")
+    } else if is("kernel.apparmor_restrict_unprivileged_userns", "1") {
+        let command = apparmor::allow_command(&std::env::current_exe().unwrap_or_default());
+        format!("let chaos alone make user namespaces, or run it as root: {command}")
+    } else {
+        "run chaos as root, or allow user namespaces; a container needs `--privileged`".to_owned()
     }
 }
 

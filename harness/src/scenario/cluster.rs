@@ -5,7 +5,7 @@ use std::{num::NonZeroU16, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageName, Node, Program, is_default};
+use super::{ImageName, Node, Program, Version, is_default};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
@@ -45,6 +45,9 @@ pub enum IpFamily {
 pub struct Etcd {
     #[serde(skip_serializing_if = "is_default")]
     pub binary: Option<PathBuf>,
+    /// One of those in the tools folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<Version>,
     /// With `--backend docker`; by default one is made from the host's program.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<ImageName>,
@@ -58,6 +61,9 @@ pub struct Etcd {
 pub struct Apiserver {
     #[serde(skip_serializing_if = "is_default")]
     pub binary: Option<PathBuf>,
+    /// One of those in the tools folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<Version>,
     /// With `--backend docker`; by default one is made from the host's program.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<ImageName>,
@@ -73,6 +79,9 @@ pub struct Apiserver {
 pub struct LoadBalancer {
     #[serde(skip_serializing_if = "is_default")]
     pub binary: Option<PathBuf>,
+    /// One of those in the tools folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<Version>,
     /// With `--backend docker`; by default one is made from the host's program.
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<ImageName>,
@@ -161,6 +170,14 @@ impl Cluster {
         (binary.as_ref(), image.as_ref(), args)
     }
 
+    pub fn version(&self, program: Program) -> Option<&Version> {
+        match program {
+            Program::Etcd => self.etcd.version.as_ref(),
+            Program::Apiserver => self.apiserver.version.as_ref(),
+            Program::Haproxy => self.load_balancer.version.as_ref(),
+        }
+    }
+
     /// The port on which a node takes API requests.
     pub fn api_port(&self, node: Node) -> u16 {
         if node.is_control_plane() { self.apiserver.port.get() } else { self.load_balancer.port.get() }
@@ -183,14 +200,14 @@ impl Default for Cluster {
 
 impl Default for Apiserver {
     fn default() -> Self {
-        Self { binary: None, image: None, args: Vec::new(), port: API_PORT }
+        Self { binary: None, version: None, image: None, args: Vec::new(), port: API_PORT }
     }
 }
 
 impl Default for LoadBalancer {
     fn default() -> Self {
         Self {
-            binary: None,
+            binary: None, version: None,
             image: None,
             args: Vec::new(),
             port: API_PORT,

@@ -24,6 +24,7 @@ pub mod text;
 mod units;
 mod validate;
 mod vars;
+mod version;
 mod yaml;
 
 use std::path::PathBuf;
@@ -50,6 +51,7 @@ pub use self::{
     template::*,
     units::*,
     vars::{Setting, references},
+    version::Version,
 };
 
 /// An experiment on a Kubernetes control plane.

@@ -69,6 +69,11 @@ fn cluster(cluster: &Cluster) -> Checked {
             format!("{}/image", program.key()),
             "give `binary` or `image`, not both",
         )?;
+        require(
+            cluster.version(program).is_none() || (binary.is_none() && image.is_none()),
+            format!("{}/version", program.key()),
+            "`version` picks an installed program, so it cannot go with `binary` or `image`",
+        )?;
     }
     let balancer = &cluster.load_balancer;
     under("load_balancer", one_base(balancer.preset, balancer.template.as_ref()))?;

@@ -15,8 +15,15 @@ use ureq::{
 };
 
 const MAX_FILE: u64 = 1 << 30;
+/// Short, since another source may be waiting.
+const REACH: Duration = Duration::from_secs(8);
 
 pub struct Downloader(Agent);
+
+/// The server answered, and has no such file.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot get {0}: http status: 404")]
+pub struct Missing(String);
 
 impl Downloader {
     /// Honours `HTTPS_PROXY`, `NO_PROXY` and their kin, and `SSL_CERT_FILE` and `SSL_CERT_DIR`.
@@ -24,7 +31,8 @@ impl Downloader {
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let config = Agent::config_builder()
             .tls_config(tls.build())
-            .timeout_connect(Some(Duration::from_secs(20)))
+            .timeout_resolve(Some(REACH))
+            .timeout_connect(Some(REACH))
             .timeout_recv_response(Some(Duration::from_secs(60)))
             .timeout_global(Some(Duration::from_secs(1800)));
         Self(config.build().into())
@@ -36,6 +44,7 @@ impl Downloader {
                 _ if error.to_string().contains("certificate") => {
                     "; for a company's own CA, set SSL_CERT_FILE"
                 }
+                ureq::Error::StatusCode(404) => return Missing(without_password(url)).into(),
                 ureq::Error::StatusCode(_) => "",
                 _ => "; set HTTPS_PROXY or CHAOS_TOOLS_MIRROR if this host has no direct way out",
             };

@@ -1,30 +1,29 @@
-//! Gets each missing program into the tools folder, by the first way that works. Starts no service.
+//! Gets each program into the tools folder, from the first source that has it. Starts no service.
 //!
 //! A program is unpacked under `packages/`, tried, and only then linked into the folder, so a failed or
 //! interrupted install leaves nothing that a run would use.
 
 use std::{
-    fs::{self, File},
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::Path,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
 
-use super::{
-    Found, Version,
-    download::{Downloader, without_password},
-    find, folder, inspect, packages, releases, which,
+use super::{Found, apt, dnf, download::without_password, find, folder, inspect, installed, packages, releases, shelf, which};
+use crate::{
+    host::{Distribution, sudo},
+    scenario::{Program, Version},
 };
-use crate::scenario::Program;
-
-/// Installed beside kube-apiserver where its source has them, for `setup`, `exec` and `chaos up`.
-const COMPANIONS: [&str; 2] = ["kubectl", "kube-controller-manager"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
-    /// The distribution's packages, unpacked and not installed
+    /// Debian's or Ubuntu's packages, unpacked and not installed
     Apt,
+    /// The packages of Fedora and its kin, unpacked and not installed
+    Dnf,
     /// conda-forge, through micromamba, mamba or conda
     Conda,
     /// The makers' own releases, with checksums
@@ -38,107 +37,206 @@ pub struct Wanted {
     pub method: Option<Method>,
 }
 
+/// Which versions of a program will do.
+pub(super) enum Need {
+    Any,
+    Exactly(Version),
+    /// An etcd of this one's series, or failing that the newest.
+    Like(Version),
+}
+
+struct Installer<'a> {
+    only: Option<Method>,
+    step: &'a mut dyn FnMut(&str),
+    lock: Option<File>,
+}
+
 /// Tries every program, and reports each step and each outcome.
-pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Result<Vec<(Program, Result<Found>)>> {
-    let root = folder().join("packages");
-    let mut lock = None;
-    let mut outcomes = Vec::new();
-    for program in Program::ALL {
-        let version = match program {
-            Program::Etcd => wanted.etcd.as_ref(),
-            Program::Apiserver => wanted.kubernetes.as_ref(),
-            Program::Haproxy => None,
-        };
+pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Program, Result<Found>)> {
+    let mut installer = Installer { only: wanted.method, step: &mut step, lock: None };
+    let before = find(Program::Apiserver).ok().map(|found| found.version);
+    let need = wanted.kubernetes.clone().map_or(Need::Any, Need::Exactly);
+    let apiserver = installer.provide(Program::Apiserver, &need, |version| need.allows(version));
+
+    let now = apiserver.as_ref().ok().map(|found| found.version.clone());
+    let is_new = now.is_some() && now != before;
+    let shipped = now.or(wanted.kubernetes.clone()).unwrap_or_else(releases::kubernetes).shipped_etcd();
+    let need = wanted.etcd.clone().map_or(Need::Like(shipped), Need::Exactly);
+    // Where the best could not be had, it is not sought again until Kubernetes changes.
+    let stays = |version: &Version| if is_new { need.is_best(version) } else { need.is_fair(version) };
+    let etcd = installer.provide(Program::Etcd, &need, stays);
+
+    let haproxy = installer.provide(Program::Haproxy, &Need::Any, |_| true);
+    vec![(Program::Etcd, etcd), (Program::Apiserver, apiserver), (Program::Haproxy, haproxy)]
+}
+
+impl Need {
+    pub fn allows(&self, version: &Version) -> bool {
+        self.exact().is_none_or(|exact| version.satisfies(exact))
+    }
+
+    pub fn exact(&self) -> Option<&Version> {
+        if let Self::Exactly(version) = self { Some(version) } else { None }
+    }
+
+    fn is_best(&self, version: &Version) -> bool {
+        if let Self::Like(like) = self { like.series() == version.series() } else { self.allows(version) }
+    }
+
+    /// Whether it is good enough to look no further.
+    fn is_fair(&self, version: &Version) -> bool {
+        self.is_best(version) || (self.allows(version) && !version.has_ended())
+    }
+
+    /// Higher is better.
+    pub fn rank(&self, version: &Version) -> (bool, Version) {
+        (self.is_best(version), version.clone())
+    }
+}
+
+impl Method {
+    /// Those that have a program, in the order in which they are tried.
+    fn giving(program: Program) -> &'static [Self] {
+        match program {
+            Program::Etcd => &[Self::Releases, Self::Apt, Self::Dnf, Self::Conda],
+            // A mirror is set where the public sources are out of reach.
+            Program::Apiserver if releases::mirror().is_some() => &[Self::Releases, Self::Conda],
+            Program::Apiserver => &[Self::Conda, Self::Releases],
+            Program::Haproxy => &[Self::Apt, Self::Dnf],
+        }
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// How the names of its folders under `packages/` begin.
+    fn prefix(self, program: Program) -> String {
+        format!("{program}-{}-", self.name())
+    }
+
+    fn gave(self, program: Program, found: &Found) -> bool {
+        let real = found.path.canonicalize().unwrap_or_default();
+        real.iter().any(|part| part.to_string_lossy().starts_with(&self.prefix(program)))
+    }
+}
+
+impl Installer<'_> {
+    /// `stays` says whether a version that is already there makes it needless to look for another.
+    fn provide(&mut self, program: Program, need: &Need, stays: impl Fn(&Version) -> bool) -> Result<Found> {
+        let only = self.only.filter(|method| Method::giving(program).contains(method));
         let present = || {
-            find(program).ok().filter(|found| version.is_none_or(|version| found.version.satisfies(version)))
+            let is_allowed = |found: &Found| need.allows(&found.version);
+            let all = installed(program).into_iter().filter(is_allowed);
+            all.filter(|found| only.is_none_or(|method| method.gave(program, found))).collect::<Vec<_>>()
         };
-        let mut found = present();
-        if found.is_none() && lock.is_none() {
+        let default = which(program.name());
+        let is_default = |found: &Found| Some(&found.path) == default.as_ref();
+        if let Some(found) = present().into_iter().find(|found| is_default(found) && stays(&found.version)) {
+            return Ok(found);
+        }
+        self.lock()?;
+        let mut present = present();
+        if !present.iter().any(|found| stays(&found.version)) {
+            let best = present.iter().map(|found| need.rank(&found.version)).max();
+            match self.fetch(program, need) {
+                Ok((found, place)) if Some(need.rank(&found.version)) > best => {
+                    let _ = place.keep();
+                    return shelf::choose(program, &found);
+                }
+                Err(error) if present.is_empty() => return Err(error),
+                _ => {}
+            }
+        }
+        present.sort_by_key(|found| std::cmp::Reverse(need.rank(&found.version)));
+        if is_default(&present[0]) { Ok(present.remove(0)) } else { shelf::choose(program, &present[0]) }
+    }
+
+    fn lock(&mut self) -> Result<()> {
+        if self.lock.is_none() {
+            let root = folder().join("packages");
+            if sudo::invoker().is_some_and(|user| root.starts_with(user.dir)) {
+                sudo::hand_over_at_exit(&folder());
+            }
             let locked = fs::create_dir_all(&root)
                 .and_then(|()| File::create(root.join("lock")))
                 .and_then(|file| file.lock().map(|()| file));
-            lock = Some(locked.with_context(|| {
+            self.lock = Some(locked.with_context(|| {
                 format!("cannot write to {}; set CHAOS_TOOLS to another folder", root.display())
             })?);
-            found = present();
         }
-        outcomes.push((
-            program,
-            found.map_or_else(|| fetch(program, version, wanted.method, &root, &mut step), Ok),
-        ));
+        Ok(())
     }
-    Ok(outcomes)
+
+    /// The first that is fair, or else the best. It goes with its folder, unless that is kept.
+    fn fetch(&mut self, program: Program, need: &Need) -> Result<(Found, TempDir)> {
+        let mut failures = String::new();
+        let mut fetched = Vec::new();
+        for &method in Method::giving(program) {
+            if self.only.is_some_and(|only| only != method) {
+                continue;
+            }
+            let place = tempfile::Builder::new()
+                .prefix(&method.prefix(program))
+                .permissions(Permissions::from_mode(0o755))
+                .tempdir_in(folder().join("packages"))?;
+            match self.unpack(method, program, need, place.path()) {
+                Ok(Some(found)) if need.is_fair(&found.version) => return Ok((found, place)),
+                Ok(Some(found)) => fetched.push((found, place)),
+                Ok(None) => {}
+                Err(error) => {
+                    (self.step)(&format!("  {}", error.to_string().lines().next().unwrap_or_default()));
+                    failures.push_str(&format!("\n  {}: {error:#}", method.name()));
+                }
+            }
+        }
+        fetched.into_iter().max_by_key(|(found, _)| need.rank(&found.version)).ok_or_else(|| {
+            let folder = folder().display().to_string();
+            anyhow!("cannot install {program}{failures}\n{}; chaos looks in {folder} and on PATH", by_hand(program))
+        })
+    }
+
+    /// None if this host lacks the source's own program.
+    fn unpack(&mut self, method: Method, program: Program, need: &Need, place: &Path) -> Result<Option<Found>> {
+        let mut announce = |source: &str| (self.step)(&format!("getting {program} from {source}"));
+        let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(which);
+        let path = match (method, conda) {
+            (Method::Apt, _) if packages::is_on_path("apt-get") => {
+                announce("the distribution's packages");
+                apt::unpack(program, need, place)?
+            }
+            (Method::Dnf, _) if packages::is_on_path("dnf") => {
+                announce("the distribution's packages");
+                dnf::unpack(program, place)?
+            }
+            (Method::Conda, Some(conda)) => {
+                announce("conda-forge");
+                packages::conda(&conda, program, need.exact(), place)?
+            }
+            (Method::Releases, _) => {
+                announce(&releases::mirror().map_or("its makers' releases".to_owned(), |url| without_password(&url)));
+                releases::fetch(program, need, place)?
+            }
+            _ => return Ok(None),
+        };
+        let found = inspect(program, path)?;
+        ensure!(need.allows(&found.version), "it has only {}", found.version);
+        Ok(Some(found))
+    }
 }
 
-fn fetch(
-    program: Program,
-    version: Option<&Version>,
-    only: Option<Method>,
-    root: &Path,
-    step: &mut dyn FnMut(&str),
-) -> Result<Found> {
-    let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(which);
-    let has_apt = which("apt-get").is_some();
-    // A mirror is set where the public sources are out of reach, so it goes first.
-    let mut methods = [Method::Apt, Method::Conda, Method::Releases];
-    methods.rotate_right(usize::from(releases::mirror().is_some()));
-    let mut failures = String::new();
-    for method in methods.into_iter().filter(|method| only.is_none_or(|only| only == *method)) {
-        let place = tempfile::Builder::new()
-            .prefix(&format!("{program}-"))
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .tempdir_in(root)?;
-        let mut announce = |source: &str| step(&format!("getting {program} from {source}"));
-        let unpacked = match (method, program, &conda) {
-            (Method::Apt, Program::Etcd | Program::Haproxy, _) if has_apt => {
-                announce("the distribution's packages");
-                packages::apt(program, place.path())
-            }
-            (Method::Conda, Program::Etcd | Program::Apiserver, Some(conda)) => {
-                announce("conda-forge");
-                packages::conda(conda, program, version, place.path())
-            }
-            (Method::Releases, Program::Etcd | Program::Apiserver, _) => {
-                announce(
-                    &releases::mirror()
-                        .map_or("its makers' releases".to_owned(), |mirror| without_password(&mirror)),
-                );
-                releases::fetch(&Downloader::from_env(), program, version, place.path())
-            }
-            _ => continue,
-        };
-        match unpacked.and_then(|path| adopt(program, version, path)) {
-            Ok(found) => {
-                let _ = place.keep();
-                return Ok(found);
-            }
-            Err(error) => {
-                failures.push_str(&format!("\n  {}: {error:#}", format!("{method:?}").to_lowercase()))
-            }
-        }
-    }
-    let by_hand = match program {
-        Program::Haproxy => "install your system's `haproxy` package (its makers publish no binaries)",
+fn by_hand(program: Program) -> String {
+    match program {
+        Program::Haproxy => Distribution::read().install_command().map_or_else(
+            || "install your system's `haproxy` package (its makers publish no binaries)".to_owned(),
+            |command| format!("run `{command} haproxy`"),
+        ),
         Program::Etcd => {
             "install your system's etcd package, or unpack a release from https://github.com/etcd-io/etcd/releases"
+                .to_owned()
         }
         Program::Apiserver => {
-            "install micromamba, or download it from https://kubernetes.io/releases/download/"
+            "install micromamba, or download it from https://kubernetes.io/releases/download/".to_owned()
         }
-    };
-    bail!("cannot install {program}{failures}\n{by_hand}; chaos looks in {} and on PATH", folder().display())
-}
-
-fn adopt(program: Program, version: Option<&Version>, path: PathBuf) -> Result<Found> {
-    let found = inspect(program, path)?;
-    ensure!(version.is_none_or(|version| found.version.satisfies(version)), "it has only {}", found.version);
-    let companions =
-        COMPANIONS.iter().map(|name| found.path.with_file_name(name)).filter(|path| path.exists());
-    for target in companions.chain([found.path.clone()]) {
-        // Relative, so that the folder can be moved or cached.
-        let (link, pending) = (folder().join(target.file_name().unwrap_or_default()), folder().join(".link"));
-        let _ = fs::remove_file(&pending);
-        symlink(target.strip_prefix(folder())?, &pending).and_then(|()| fs::rename(&pending, link))?;
     }
-    Ok(Found { path: folder().join(program.name()), ..found })
 }

@@ -1,15 +1,18 @@
 //! Finds and installs the three programs.
 
+mod apt;
 mod ask;
+pub mod banner;
+mod dnf;
 mod download;
 mod install;
 mod kustomize;
 mod packages;
 mod releases;
-mod version;
+mod shelf;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsString,
     path::{Path, PathBuf},
@@ -23,9 +26,8 @@ pub use self::{
     install::{Method, Wanted, install},
     kustomize::kustomize,
     packages::executable,
-    version::Version,
 };
-use crate::scenario::{Plan, Program};
+use crate::{host::sudo, scenario::{Plan, Program, Version}};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Found {
@@ -38,9 +40,12 @@ pub type Programs = BTreeMap<Program, Found>;
 /// Where `chaos tools install` puts the programs.
 pub fn folder() -> PathBuf {
     let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let data =
-        || set("XDG_DATA_HOME").unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".local/share"));
-    let folder = set("CHAOS_TOOLS").unwrap_or_else(|| data().join("chaos/tools"));
+    let in_a_home = || {
+        let folders: Vec<PathBuf> = sudo::homes().map(|home| home.join(".local/share/chaos/tools")).collect();
+        folders.iter().find(|folder| folder.exists()).or(folders.first()).cloned().unwrap_or_default()
+    };
+    let folder =
+        set("CHAOS_TOOLS").or(set("XDG_DATA_HOME").map(|data| data.join("chaos/tools"))).unwrap_or_else(in_a_home);
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
@@ -88,16 +93,39 @@ pub fn find(program: Program) -> Result<Found> {
     inspect(program, path)
 }
 
-/// A program for a plan: at its `binary` key, or wherever it is found.
+/// A program for a plan: at its `binary` key, in its `version`, or wherever it is found.
 pub fn find_for(plan: &Plan, program: Program) -> Result<Found> {
+    if let Some(version) = plan.scenario.cluster.version(program) {
+        return find_version(program, version);
+    }
     let Some(binary) = plan.scenario.cluster.program(program).0 else { return find(program) };
     let missing =
         || format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display());
     inspect(program, resolve(binary, plan.dir()).with_context(missing)?)
 }
 
+/// The one that a run has by default, and then the others in the tools folder, newest first.
+pub fn installed(program: Program) -> Vec<Found> {
+    find(program).into_iter().chain(shelf::versions(program)).collect()
+}
+
+fn find_version(program: Program, wanted: &Version) -> Result<Found> {
+    let installed = installed(program);
+    if let Some(found) = installed.iter().find(|found| found.version.satisfies(wanted)) {
+        return Ok(found.clone());
+    }
+    let versions: BTreeSet<String> = installed.iter().map(|found| found.version.to_string()).collect();
+    let versions = if versions.is_empty() { "none".to_owned() } else { Vec::from_iter(versions).join(", ") };
+    let remedy = match program {
+        Program::Etcd => format!("run `chaos tools install --etcd {wanted}`"),
+        Program::Apiserver => format!("run `chaos tools install --kubernetes {wanted}`"),
+        Program::Haproxy => format!("put it at {}", shelf::place(program, wanted).display()),
+    };
+    bail!("the scenario wants {program} {wanted}, and this host has {versions}\n{remedy}")
+}
+
 fn inspect(program: Program, path: PathBuf) -> Result<Found> {
-    let version = Version::of(program, &path)?;
+    let version = banner::version_of(program, &path)?;
     Found::checked(program, path, version)
 }
 

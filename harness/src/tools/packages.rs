@@ -1,7 +1,7 @@
-//! Programs from package managers, unpacked into a folder of ours. Neither way needs root.
+//! What the package managers share: their programs are unpacked into a folder of ours, which needs no root.
 
 use std::{
-    fs,
+    env, fs,
     io::Read,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -10,13 +10,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Version;
-use crate::scenario::Program;
+use crate::scenario::{Program, Version};
 
-/// Each package, and where it has its program.
-const DEBIAN: [(&str, &str); 2] = [("etcd-server", "usr/bin/etcd"), ("haproxy", "usr/sbin/haproxy")];
+/// Where a package may have its program.
+const FOLDERS: [&str; 2] = ["usr/sbin", "usr/bin"];
 
-fn run(command: &mut Command) -> Result<String> {
+pub fn is_on_path(name: &str) -> bool {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
+}
+
+pub fn run(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
     let output = command
         .env("LC_ALL", "C")
@@ -42,33 +45,10 @@ pub fn conda(conda: &Path, program: Program, version: Option<&Version>, place: &
     Ok(prefix.join("bin").join(program.name()))
 }
 
-/// Installing the package would start its service, so it is only downloaded and unpacked.
-pub fn apt(program: Program, place: &Path) -> Result<PathBuf> {
-    let (package, path) = DEBIAN[usize::from(program == Program::Haproxy)];
-    let work = tempfile::tempdir_in(place)?;
-    // The system's package lists may be missing or old, and only root could mend them.
-    let (lists, debs) = (work.path().join("lists"), work.path().join("debs"));
-    fs::create_dir_all(lists.join("partial")).and_then(|()| fs::create_dir(&debs))?;
-    let apt = |args: &[&str]| {
-        let mut command = Command::new("apt-get");
-        command
-            .arg(format!("-oDir::State::Lists={}", lists.display()))
-            .arg(format!("-oDir::Cache={}", work.path().display()));
-        run(command.args(["-oDebug::NoLocking=1", "-qq"]).args(args).current_dir(&debs))
-    };
-    // One broken source among the user's fails this, while the others serve.
-    let updated = apt(&["update"]);
-    let planned = apt(&["install", "--simulate", "--no-install-recommends", package])
-        .or_else(|error| updated.and(Err(error)))?;
-    let missing = planned.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_whitespace().next());
-    let libraries = missing
-        .filter(|name| name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-"));
-    apt(&["download", package].into_iter().chain(libraries).collect::<Vec<_>>())?;
-    for deb in fs::read_dir(&debs)? {
-        run(Command::new("dpkg-deb").arg("--extract").arg(deb?.path()).arg(place))?;
-    }
-
-    // The program runs through a script that shows it the libraries unpacked beside it.
+/// A script that runs an unpacked program with the libraries unpacked beside it.
+pub fn launcher(program: Program, place: &Path) -> Result<PathBuf> {
+    let paths = FOLDERS.map(|folder| format!("{folder}/{program}"));
+    let path = paths.iter().find(|path| place.join(path).is_file()).context("the package has no such program")?;
     let libraries = library_folders().map(|folder| format!("$here/{folder}")).join(":");
     let script = format!(
         "#!/bin/sh\nhere=$(dirname \"$(readlink -f \"$0\")\")\n\
@@ -80,9 +60,9 @@ pub fn apt(program: Program, place: &Path) -> Result<PathBuf> {
     Ok(launcher)
 }
 
-fn library_folders() -> [String; 3] {
-    let triplet = format!("{}-linux-gnu", std::env::consts::ARCH);
-    [format!("usr/lib/{triplet}"), format!("lib/{triplet}"), "usr/lib".to_owned()]
+fn library_folders() -> [String; 5] {
+    let triplet = format!("{}-linux-gnu", env::consts::ARCH);
+    [format!("usr/lib/{triplet}"), format!("lib/{triplet}"), "usr/lib64".into(), "lib64".into(), "usr/lib".into()]
 }
 
 /// The machine code behind a program, which may be our launcher, and further folders that have its libraries.
@@ -91,8 +71,8 @@ pub fn executable(program: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
     if fs::File::open(&real)?.read_exact(&mut magic).is_ok() && magic == *b"\x7fELF" {
         return Ok((real, Vec::new()));
     }
-    let mut unpacked = DEBIAN.iter().map(|(_, path)| real.with_file_name(path));
-    let found = unpacked.find(|path| path.is_file() && path.file_name() == real.file_name()).with_context(|| {
+    let unpacked = FOLDERS.map(|folder| real.with_file_name(folder).join(real.file_name().unwrap_or_default()));
+    let found = unpacked.into_iter().find(|path| path.is_file()).with_context(|| {
         format!("{} is a script, of which no image can be made\ngive the program itself as `binary`, or an `image`", program.display())
     })?;
     Ok((found, library_folders().map(|folder| real.with_file_name(folder)).into()))

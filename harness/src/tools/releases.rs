@@ -8,11 +8,22 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Version, download::Downloader};
-use crate::scenario::Program;
+use super::{
+    download::{Downloader, Missing},
+    install::Need,
+};
+use crate::scenario::{Program, Version};
 
-const KUBERNETES: &str = "1.34";
-const ETCD: &str = "3.6.14";
+/// Where no version is asked for, the latest patch of this.
+pub fn kubernetes() -> Version {
+    Version::new(1, 34, 0).series()
+}
+
+/// The latest known patch of a series of etcd, whose makers publish no pointer to it.
+fn latest_etcd(series: &Version) -> Option<Version> {
+    let known = [Version::new(3, 4, 42), Version::new(3, 5, 30), Version::new(3, 6, 14)];
+    known.into_iter().find(|version| version.satisfies(series))
+}
 
 /// A base under which each maker's host is a folder: `MIRROR/dl.k8s.io/release/…`.
 pub fn mirror() -> Option<String> {
@@ -23,23 +34,22 @@ fn url(place: &str) -> String {
     mirror().map_or(format!("https://{place}"), |mirror| format!("{}/{place}", mirror.trim_end_matches('/')))
 }
 
-pub fn fetch(
-    downloader: &Downloader,
-    program: Program,
-    version: Option<&Version>,
-    place: &Path,
-) -> Result<PathBuf> {
+pub fn fetch(program: Program, need: &Need, place: &Path) -> Result<PathBuf> {
+    let downloader = &Downloader::from_env();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         other => bail!("there are no releases for {other}"),
     };
-    let default = if program == Program::Etcd { ETCD } else { KUBERNETES };
-    let version = version.cloned().map_or_else(|| default.parse().map_err(anyhow::Error::msg), Ok)?;
-    if program == Program::Etcd {
-        etcd(downloader, &version, architecture, place)?;
-    } else {
-        kubernetes(downloader, version, architecture, place)?;
+    let etcd = |version: &Version| etcd(downloader, version, architecture, place);
+    match (program, need) {
+        // A mirror may hold only the latest patch.
+        (Program::Etcd, Need::Like(shipped)) => match (etcd(shipped), latest_etcd(&shipped.series())) {
+            (Err(error), Some(latest)) if error.is::<Missing>() && latest != *shipped => etcd(&latest)?,
+            (fetched, _) => fetched?,
+        },
+        (Program::Etcd, Need::Exactly(version)) => etcd(&latest_etcd(version).unwrap_or(version.clone()))?,
+        _ => apiserver(downloader, need.exact().cloned().unwrap_or_else(kubernetes), architecture, place)?,
     }
     for file in fs::read_dir(place)? {
         fs::set_permissions(file?.path(), fs::Permissions::from_mode(0o755))?;
@@ -47,7 +57,7 @@ pub fn fetch(
     Ok(place.join(program.name()))
 }
 
-fn kubernetes(downloader: &Downloader, mut version: Version, architecture: &str, place: &Path) -> Result<()> {
+fn apiserver(downloader: &Downloader, mut version: Version, architecture: &str, place: &Path) -> Result<()> {
     if !version.has_patch() {
         let latest = url(&format!("dl.k8s.io/release/stable-{version}.txt"));
         version =
@@ -66,7 +76,7 @@ fn kubernetes(downloader: &Downloader, mut version: Version, architecture: &str,
 }
 
 fn etcd(downloader: &Downloader, version: &Version, architecture: &str, place: &Path) -> Result<()> {
-    ensure!(version.has_patch(), "name etcd's whole version, such as {ETCD}");
+    ensure!(version.has_patch(), "name etcd's whole version, such as {version}.0");
     let release = url(&format!("github.com/etcd-io/etcd/releases/download/v{version}"));
     let name = format!("etcd-v{version}-linux-{architecture}.tar.gz");
     let checksums = downloader.text(&format!("{release}/SHA256SUMS"))?;

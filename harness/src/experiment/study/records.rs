@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{explore::Exploration, find::Search, shrink::Shrinking, sweep::Sweep};
 use crate::{
+    host::sudo,
     experiment::{Prepared, Shard, Venue, folder, stored_summary},
     judge::Summary,
     report::study::Link,
@@ -155,6 +156,7 @@ impl Records {
     fn lock(folder: PathBuf, manifest: Manifest) -> Result<Self> {
         let file = File::open(folder.join(MANIFEST_FILE))?;
         file.try_lock().ok().with_context(|| format!("another chaos is at work in {}", folder.display()))?;
+        sudo::hand_over_at_exit(&folder);
         Ok(Self { folder, manifest, _file: file })
     }
 

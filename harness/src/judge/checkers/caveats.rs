@@ -4,7 +4,7 @@ use super::Checker;
 use crate::{
     history::{Event, Micros},
     judge::{Run, Scope, notes::Notes, words},
-    scenario::Metric,
+    scenario::{Metric, Program, Version},
 };
 
 const ETCD_3_4: &str = "With etcd 3.4, pre-vote is off by default and consistent lists may bypass the watch cache; later versions differ.";
@@ -27,6 +27,7 @@ impl Checker for Caveats {
     fn notes(&self, run: &Run, notes: &mut Notes) {
         let caveats = &mut notes.caveats;
         caveats.extend(self.0.iter().cloned());
+        caveats.extend(unusual_etcd(run));
         caveats.extend(of_etcd(run).map(str::to_owned));
         for phase in run.phases().filter(|&phase| run.host.is_starved(run.phase_window(phase))) {
             caveats.insert(format!(
@@ -50,6 +51,12 @@ impl Checker for Caveats {
     }
 }
 
+fn unusual_etcd(run: &Run) -> Option<String> {
+    let version = |program: Program| run.start.versions.get(program.name())?.parse::<Version>().ok();
+    let remark = version(Program::Etcd)?.unlike_production(&version(Program::Apiserver)?);
+    remark.filter(|_| !run.timeline.trials.is_empty())
+}
+
 fn of_etcd(run: &Run) -> impl Iterator<Item = &'static str> {
     let parts = run.start.versions.get("etcd").into_iter().flat_map(|version| version.split('.'));
     let version: Vec<u32> = parts.map_while(|part| part.parse().ok()).collect();
@@ -69,6 +76,17 @@ mod tests {
     use serde_json::json;
 
     use crate::judge::story::Story;
+
+    #[test]
+    fn an_etcd_that_production_would_not_have_is_named() {
+        let caveats = |etcd: &str| {
+            let mut story = Story::checking("errors == 0");
+            story.0[0]["versions"] = json!({"etcd": etcd, "kube-apiserver": "1.34.3"});
+            story.end().judge().0.caveats.concat()
+        };
+        assert!(caveats("3.4.23").contains("1.34 with etcd 3.6, and this is 3.4.23, which has ended."));
+        assert!(!caveats("3.6.5").contains("kubeadm"));
+    }
 
     #[test]
     fn a_stale_read_is_tied_to_etcds_known_bug_only_on_versions_that_have_it() {

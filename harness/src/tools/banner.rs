@@ -1,0 +1,60 @@
+//! Asks a program for its version.
+
+use std::{path::Path, process::Command, time::Duration};
+
+use anyhow::{Context, Result};
+
+use super::ask::ask;
+use crate::scenario::{Program, Size, Version};
+
+const LIMIT: Duration = Duration::from_secs(10);
+
+pub fn flag(program: Program) -> &'static str {
+    if program == Program::Haproxy { "-v" } else { "--version" }
+}
+
+pub fn version_of(program: Program, path: &Path) -> Result<Version> {
+    let shown = format!("`{} {}`", path.display(), flag(program));
+    let mut command = Command::new(path);
+    // etcd takes its environment for flags, and one of them is called `version`.
+    command.arg(flag(program)).env_remove("ETCD_VERSION").env_remove("ETCD_CONFIG_FILE");
+    if cfg!(target_arch = "aarch64") {
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    let answer = ask(&mut command, LIMIT, Size(1 << 20))
+        .with_context(|| format!("cannot run {shown}; is it really {program}?"))?;
+    read(&(answer.output + &answer.errors), program, &shown)
+}
+
+/// `shown` is the command that printed it.
+pub fn read(banner: &str, program: Program, shown: &str) -> Result<Version> {
+    version_in(banner)
+        .with_context(|| format!("{shown} gave no version; is it really {program}?\n{:.2000}", banner.trim()))
+}
+
+fn version_in(banner: &str) -> Option<Version> {
+    let line = banner.lines().find(|line| {
+        ["etcd Version", "Kubernetes", "HAProxy", "HA-Proxy"].iter().any(|start| line.starts_with(start))
+    })?;
+    line.split_whitespace().find_map(|word| word.split(['-', '+']).next()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::version_in;
+
+    #[test]
+    fn each_programs_banner_gives_its_version() {
+        for (banner, version) in [
+            ("etcd Version: 3.4.23\nGit SHA: Not provided\nGo Version: go1.19.8", "3.4.23"),
+            ("Kubernetes v1.34.3", "1.34.3"),
+            ("Kubernetes v1.31.4+rke2r1", "1.31.4"),
+            ("HA-Proxy version 2.2.0 2020/07/07", "2.2.0"),
+            ("HAProxy version 2.6.12-1+deb12u4 2025/10/03", "2.6.12"),
+            ("HAProxy version 3.3-dev4 2025/07/26", "3.3"),
+        ] {
+            assert_eq!(version_in(banner).unwrap().to_string(), version);
+        }
+        assert_eq!(version_in("true (GNU coreutils) 9.1"), None);
+    }
+}
