@@ -10,7 +10,7 @@ use crate::{
     judge::words,
     lab::{
         attached::{HAPROXY_FILE, Survey},
-        docker::{Containers, Engine, HOLDER, Image, Owner, Permit, is_missing},
+        docker::{Containers, Engine, HOLDER, Image, Login, Owner, Permit, is_missing},
     },
     runner::Place,
     scenario::{ImageName, Mirror, Plan, Program},
@@ -130,6 +130,10 @@ async fn obtain(
         }
     }
     observer.say(&format!("pulling {wanted}"));
+    let login = Login::find(&wanted);
+    for problem in &login.problems {
+        observer.say(&format!("warning: {problem}"));
+    }
     let progress = |done: u64, all: u64| {
         observer.doing(&format!(
             "pulling {wanted}: {} of {}",
@@ -137,7 +141,7 @@ async fn obtain(
             words::bytes(all as f64)
         ))
     };
-    engine.pull(&wanted, progress).await?;
+    engine.pull(&wanted, login, progress).await?;
     engine.image(&wanted.to_string()).await?.with_context(|| format!("the engine did not keep {wanted}"))
 }
 

@@ -112,6 +112,20 @@ phases:
         .exits(4)
         .complains(&format!("refused the login for {name}"))
         .complains(&format!("docker login {}", registry.1));
+    let helper = "#!/bin/sh\ncat >/dev/null; echo 'the keyring is locked' >&2; exit 1";
+    let helped = place.clone().with("helped/config.json", r#"{"credsStore": "mine"}"#).with_program("bin/docker-credential-mine", helper);
+    let mut command = helped.command(&ON_DOCKER);
+    command.env("CHAOS_IMAGE_MIRROR", &mirror).env("DOCKER_CONFIG", "helped");
+    command.env("PATH", format!("{}/bin:{}", place.0.display(), std::env::var("PATH").unwrap()));
+    Ended::from(command.output().unwrap())
+        .exits(4)
+        .complains("docker-credential-mine failed with \"the keyring is locked\"")
+        .complains("refused the login");
+    // Podman's login, for a part of the registry, gets as far as the missing tag.
+    let login = serde_json::json!({"auths": {&mirror: {"auth": "dXNlcjpzZWNyZXQ="}}});
+    let runtime = place.clone().with("containers/auth.json", login.to_string());
+    command.env("XDG_RUNTIME_DIR", &runtime.0).args(["--set", "tag=absent"]);
+    Ended::from(command.output().unwrap()).exits(4).complains("has no image");
     chaos("right", "tag=absent")
         .exits(4)
         .complains(&format!("the registry {} has no image {mirror}/kindest/haproxy:absent", registry.1))

@@ -102,6 +102,9 @@ fn a_mirror_takes_the_place_of_any_registry() {
         ("kindest/haproxy:v1", "kindest/haproxy:v1", "v1"),
         ("registry.k8s.io/etcd:3.5.21-0@sha256:ab", "etcd:3.5.21-0@sha256:ab", "sha256:ab"),
         ("localhost:5000/a/b", "a/b", "latest"),
+        ("[::1]:5000/a__b/c--d:V_1", "a__b/c--d:V_1", "V_1"),
+        ("Art.Example/a", "a", "latest"),
+        ("index.docker.io/haproxy", "library/haproxy", "latest"),
         ("art.example/docker-remote/a:1", "a:1", "1"),
     ] {
         let name = name.parse::<ImageName>().unwrap().through(&mirror);

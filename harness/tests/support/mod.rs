@@ -3,6 +3,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::atomic::{AtomicUsize, Ordering},
@@ -42,6 +43,12 @@ impl Place {
         fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
         fs::write(self.0.join(name), contents).unwrap();
         self
+    }
+
+    pub fn with_program(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        let place = self.with(name, contents);
+        fs::set_permissions(place.0.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+        place
     }
 
     pub fn read(&self, name: &str) -> String {

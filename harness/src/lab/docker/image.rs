@@ -2,8 +2,9 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     fs::{self, File},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -11,6 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use bollard::query_parameters::{CreateImageOptions, ListImagesOptions, RemoveImageOptions};
 use futures_util::TryStreamExt;
+use object::{Endianness, ReadCache, elf::FileHeader64, read::elf::{FileHeader, ProgramHeader}};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, engine};
@@ -135,23 +137,14 @@ fn linked_files(program: &Path, libraries: &[PathBuf]) -> Result<BTreeMap<PathBu
     Ok(files)
 }
 
-/// From its 64-bit ELF header. `ldd` calls a program static that has a loader and no libraries, as Go's may.
+/// From its ELF header. `ldd` calls a program static that has a loader and no libraries, as Go's may.
 fn loader(program: &Path) -> Option<PathBuf> {
-    const PT_INTERP: usize = 3;
-    let file = File::open(program).ok()?;
-    let read = |at: usize, length: usize| {
-        let mut bytes = vec![0; length.min(4096)];
-        file.read_exact_at(&mut bytes, at as u64).ok().map(|()| bytes)
-    };
-    let number = |at: usize, length: usize| {
-        Some(read(at, length)?.iter().rfold(0, |sum, &byte| sum << 8 | usize::from(byte)))
-    };
-    let (table, size, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-    let entry = (0..count)
-        .map(|index| table.saturating_add(index * size))
-        .find(|&at| number(at, 4) == Some(PT_INTERP))?;
-    let path = String::from_utf8(read(number(entry + 8, 8)?, number(entry + 32, 8)?)?).ok()?;
-    Some(path.trim_end_matches('\0').into())
+    let file = ReadCache::new(File::open(program).ok()?);
+    let header = FileHeader64::<Endianness>::parse(&file).ok()?;
+    let endian = header.endian().ok()?;
+    let mut segments = header.program_headers(endian, &file).ok()?.iter();
+    let path = segments.find_map(|segment| segment.interpreter(endian, &file).ok()?)?;
+    Some(OsStr::from_bytes(path).into())
 }
 
 fn archive(files: &BTreeMap<PathBuf, PathBuf>) -> Result<Vec<u8>> {

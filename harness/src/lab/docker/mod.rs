@@ -8,6 +8,7 @@ pub(super) mod engine;
 mod files;
 mod image;
 mod leftovers;
+mod login;
 mod owner;
 mod pull;
 mod turn;
@@ -29,6 +30,7 @@ use rtnetlink::{LinkUnspec, packet_route::link::LinkAttribute};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    login::Login,
     containers::{Containers, HOLDER},
     engine::{Absent, Engine, is_missing},
     image::Image,

@@ -3,23 +3,22 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use bollard::{auth::DockerCredentials, errors::Error, query_parameters::CreateImageOptions};
-use docker_credential::DockerCredential;
+use bollard::{errors::Error, query_parameters::CreateImageOptions};
 use futures_util::TryStreamExt;
 
-use super::Engine;
-use crate::scenario::{HUB, ImageName};
+use super::{Engine, Login};
+use crate::scenario::ImageName;
 
 impl Engine {
     /// `progress` hears the bytes that have come, and of how many.
-    pub async fn pull(&self, image: &ImageName, mut progress: impl FnMut(u64, u64)) -> Result<()> {
+    pub async fn pull(&self, image: &ImageName, login: Login, mut progress: impl FnMut(u64, u64)) -> Result<()> {
         let options = CreateImageOptions {
             from_image: Some(image.repository()),
             tag: Some(image.version().to_owned()),
             ..Default::default()
         };
         let (mut reports, mut layers) =
-            (self.0.create_image(Some(options), None, credentials(image)), HashMap::new());
+            (self.0.create_image(Some(options), None, login.credentials), HashMap::new());
         while let Some(report) = reports.try_next().await.map_err(|error| explain(image, error))? {
             if let (Some("Downloading"), Some(detail)) = (report.status.as_deref(), report.progress_detail) {
                 layers
@@ -32,18 +31,6 @@ impl Engine {
         }
         Ok(())
     }
-}
-
-/// What `docker login` has stored, in its file or with a helper.
-fn credentials(image: &ImageName) -> Option<DockerCredentials> {
-    let server = if image.registry() == HUB { "https://index.docker.io/v1/" } else { image.registry() };
-    let base = DockerCredentials { serveraddress: Some(server.to_owned()), ..Default::default() };
-    Some(match docker_credential::get_credential(server).ok()? {
-        DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..base },
-        DockerCredential::UsernamePassword(name, password) => {
-            DockerCredentials { username: Some(name), password: Some(password), ..base }
-        }
-    })
 }
 
 fn explain(image: &ImageName, error: Error) -> anyhow::Error {
