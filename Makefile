@@ -29,6 +29,7 @@ test-netem:
 test-e2e:
 	command -v google-chrome >/dev/null || scripts/need.sh chromium=chromium
 	scripts/need.sh python3=python3 faketime=faketime
+	cargo run --locked --quiet -- tools install --etcd 3.4
 	cargo run --locked --quiet -- tools install
 	cargo test --locked --test e2e -- --test-threads 1
 

@@ -42,6 +42,7 @@ pub fn events(requests: u64) -> impl Iterator<Item = Event> {
             error: hangs.then(|| "500 etcdserver: request timed out".to_owned()),
             object: (verb != "list").then(|| format!("chaos-0-{object}")),
             version: (!hangs).then_some(if verb == "list" { number + 50 } else { versions[object] }),
+            ..Request::default()
         };
         let third = requests.div_ceil(3);
         let trial = (number % third == 0).then_some(Event::Trial { t, phase: (number / third) as usize, trial: 1 });

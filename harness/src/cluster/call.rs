@@ -1,9 +1,14 @@
 //! An HTTP request to the API or to etcd, and its whole answer.
 
-use anyhow::{Result, anyhow};
+use std::{io::Read, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use http::{Method, StatusCode};
+use flate2::read::MultiGzDecoder;
+use http::{HeaderMap, Method, StatusCode, header};
 use serde_json::Value;
+
+use super::protobuf::{self, Decoded};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -11,16 +16,28 @@ pub struct Call {
     pub path: String,
     pub content_type: &'static str,
     pub body: Bytes,
+    /// Whether it asks for an answer in protobuf, and whether for a compressed one.
+    pub protobuf: bool,
+    pub gzip: bool,
 }
 
 pub struct Reply {
     pub status: StatusCode,
+    /// No longer compressed.
     pub body: Bytes,
+    pub protobuf: bool,
+    pub gzip: bool,
+    /// When the server asks to be tried again.
+    pub retry_after: Option<Duration>,
+}
+
+pub fn is_protobuf(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()))
 }
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { method, path: path.into(), content_type: "application/json", body: body.into() }
+        Self { method, path: path.into(), content_type: "application/json", body: body.into(), protobuf: false, gzip: false }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -46,12 +63,28 @@ impl Call {
 }
 
 impl Reply {
+    pub(super) fn new(status: StatusCode, headers: &HeaderMap, mut body: Bytes) -> Result<Self> {
+        let gzip = headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+        if gzip {
+            let mut whole = Vec::new();
+            MultiGzDecoder::new(&body[..]).read_to_end(&mut whole).context("the answer is broken")?;
+            body = whole.into();
+        }
+        let may_retry = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
+        let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let retry_after = seconds.filter(|_| may_retry).map(|seconds| Duration::from_secs(seconds.into()));
+        Ok(Self { status, body, protobuf: is_protobuf(headers), gzip, retry_after })
+    }
+
     /// The server's own explanation: the message of a `Status`, or else the start of the body.
     pub fn message(&self) -> String {
-        let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let message = match protobuf::decode(&self.body) {
+            Ok(Decoded::Status(status)) => Value::from(status.message),
+            _ => serde_json::from_slice::<Value>(&self.body).unwrap_or_default()["message"].clone(),
+        };
         let body = String::from_utf8_lossy(&self.body);
         let failed_check = body.lines().find(|line| line.starts_with("[-]"));
-        let text = json["message"].as_str().or(failed_check).unwrap_or(body.trim());
+        let text = message.as_str().or(failed_check).unwrap_or(body.trim());
         format!("{} {}", self.status.as_u16(), text.chars().take(300).collect::<String>())
             .trim_end()
             .to_owned()

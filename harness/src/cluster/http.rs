@@ -24,6 +24,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use tokio::{
     io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
     sync::{Mutex, OnceCell},
 };
 use tokio_rustls::{
@@ -31,7 +32,7 @@ use tokio_rustls::{
     rustls::pki_types::{CertificateDer, ServerName},
 };
 
-use super::{Call, Reply};
+use super::{Call, Reply, protobuf};
 use crate::{
     lab::Namespace,
     scenario::{Http, Node},
@@ -75,7 +76,16 @@ pub struct Client {
     slots: RefCell<Vec<Rc<Slot>>>,
 }
 
-type Slot = OnceCell<Result<Connection, String>>;
+type Slot = OnceCell<Result<Connection, NotDialled>>;
+
+/// Shared by all the requests that waited for one connection.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+struct NotDialled {
+    text: String,
+    /// Whether it was accepted, and failed only afterwards.
+    was_accepted: bool,
+}
 
 struct Connection {
     sender: Sender,
@@ -96,13 +106,16 @@ pub fn describe(error: &anyhow::Error) -> String {
     if error.chain().len() > 1 { format!("{error}: {cause}") } else { cause }
 }
 
+/// Whether `send` failed on a connection that had been accepted.
+pub fn was_cut(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<NotDialled>().is_none_or(|failure| failure.was_accepted)
+}
+
 impl Stream {
     pub async fn finish(self) -> Result<Reply> {
         let (head, body) = self.response.into_parts();
-        Ok(Reply {
-            status: head.status,
-            body: body.collect().await.context("the answer was cut off")?.to_bytes(),
-        })
+        let body = body.collect().await.context("the answer was cut off")?.to_bytes();
+        Reply::new(head.status, &head.headers, body)
     }
 }
 
@@ -153,7 +166,7 @@ impl Client {
 
     async fn connection<'a>(&self, slot: &'a Slot) -> Result<&'a Connection> {
         // Boxed, since a handshake's state is large and would be copied with every request.
-        let dial = async || Box::pin(self.endpoint.dial()).await.map_err(|error| format!("{error:#}"));
+        let dial = async || Box::pin(self.endpoint.dial()).await;
         slot.get_or_init(dial).await.as_ref().map_err(|error| anyhow!(error.clone()))
     }
 
@@ -163,20 +176,29 @@ impl Client {
             Http::Two => builder.uri(uri.scheme(Scheme::HTTPS).authority(self.authority.clone()).build()?),
             Http::One => builder.uri(uri.build()?).header(header::HOST, self.authority.as_str()),
         };
-        let builder =
-            builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
-        let builder = if call.body.is_empty() {
-            builder
-        } else {
-            builder.header(header::CONTENT_TYPE, call.content_type)
-        };
+        let mut builder = builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
+        if !call.body.is_empty() {
+            builder = builder.header(header::CONTENT_TYPE, call.content_type);
+        }
+        if call.protobuf {
+            // Custom resources have only JSON.
+            builder = builder.header(header::ACCEPT, format!("{}, application/json", protobuf::MEDIA_TYPE));
+        }
+        if call.gzip {
+            builder = builder.header(header::ACCEPT_ENCODING, "gzip");
+        }
         Ok(builder.body(Full::new(call.body.clone()))?)
     }
 }
 
 impl Endpoint {
-    async fn dial(&self) -> Result<Connection> {
-        let stream = self.from.connect(self.address).await.context("cannot connect")?;
+    async fn dial(&self) -> Result<Connection, NotDialled> {
+        let failed = |was_accepted: bool| move |error: anyhow::Error| NotDialled { text: format!("{error:#}"), was_accepted };
+        let stream = self.from.connect(self.address).await.context("cannot connect").map_err(failed(false))?;
+        self.greet(stream).await.map_err(failed(true))
+    }
+
+    async fn greet(&self, stream: TcpStream) -> Result<Connection> {
         let (sender, backend) = match &self.tls {
             None => (self.handshake(stream).await?, None),
             Some(tls) => {

@@ -16,6 +16,7 @@ mod objects;
 mod patience;
 mod pki;
 pub mod prometheus;
+pub mod protobuf;
 mod services;
 mod setup;
 mod site;
@@ -29,9 +30,9 @@ use nix::unistd::Pid;
 use self::balancer::Balancer;
 pub use self::{
     apiserver::Apiserver,
-    call::{Call, Reply},
+    call::{Call, Reply, is_protobuf},
     etcd::{Etcd, Status},
-    http::{Client, Endpoint, Stream, describe},
+    http::{Client, Endpoint, Stream, describe, was_cut},
     member::Member,
     objects::{Collection, LIMIT, name_of},
     patience::{eventually, poll},

@@ -1,6 +1,6 @@
 //! The events of a history. `docs/results.md` describes them for readers in other languages.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
@@ -245,6 +245,18 @@ pub struct Request {
     /// The resourceVersion in the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
+    /// How often it was sent again. Its node and its outcome are those of the last time.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retries: u8,
+    /// How the answer was encoded.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub protobuf: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub gzip: bool,
+}
+
+fn is_zero(count: &u8) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod lease;
 pub mod open_loop;
 mod probe;
 mod requests;
+mod retry;
 mod samples;
 mod schedule;
 mod store;

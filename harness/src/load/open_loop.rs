@@ -13,6 +13,7 @@ use std::{
 use http::StatusCode;
 use tokio::{sync::watch, task::spawn_local};
 
+use super::retry::exchange;
 use crate::{
     cluster::{Call, Client, Reply, describe},
     history::{Event, Micros, Outcome, Recorder, Request},
@@ -41,7 +42,9 @@ pub struct Tally {
 pub struct Shot {
     pub client: Rc<Client>,
     pub call: Call,
+    /// For all tries together.
     pub timeout: Time,
+    pub retries: u8,
     /// With its `load`, `verb` and `object`.
     pub record: Request,
 }
@@ -98,14 +101,14 @@ impl OpenLoop {
         })
     }
 
-    /// Sends a request once. `read` fills the record in from an answer, and says whether it is a success.
+    /// Sends a request. `read` fills the record in from an answer, and says whether it is a success.
     pub fn fire(
         self: &Rc<Self>,
         due: Instant,
         shot: Shot,
         read: impl FnOnce(&Reply, &mut Request) -> bool + 'static,
     ) {
-        let Shot { client, call, timeout, mut record } = shot;
+        let Shot { client, call, timeout, retries, mut record } = shot;
         record.due = self.recorder.at(due);
         self.in_flight.send_modify(|in_flight| *in_flight.entry(record.due).or_default() += 1);
         self.tally.update(|tally| Tally { due: tally.due + 1, ..tally });
@@ -115,7 +118,7 @@ impl OpenLoop {
             let (backend, mut give_up) = (Cell::new(None), this.give_up.subscribe());
             let answer = tokio::select! {
                 biased;
-                answer = async { client.send(&call, &backend).await?.finish().await } => {
+                answer = exchange(&client, &call, retries, &backend, &mut record.retries) => {
                     answer.map_err(|error| (Outcome::Error, describe(&error)))
                 }
                 () = tokio::time::sleep_until((due + timeout.0).into()) => Err((Outcome::Timeout, format!("no answer in {timeout}"))),
@@ -126,6 +129,8 @@ impl OpenLoop {
                 Err((outcome, error)) => (record.outcome, record.error) = (outcome, Some(error)),
                 Ok(reply) => {
                     record.status = Some(reply.status.as_u16());
+                    record.protobuf = reply.protobuf;
+                    record.gzip = reply.gzip;
                     if !read(&reply, &mut record) {
                         (record.outcome, record.error) = (Outcome::Error, Some(reply.message()));
                     }

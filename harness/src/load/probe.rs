@@ -30,6 +30,7 @@ pub fn run(
             client: Rc::new(Client::new(endpoint.clone())),
             call: call.clone(),
             timeout,
+            retries: 0,
             record: record.clone(),
         };
         open_loop.fire(due, shot, move |reply, _| {

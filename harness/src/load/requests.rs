@@ -115,11 +115,11 @@ impl Requester {
         let this = self.clone();
         open_loop.fire(
             due,
-            Shot { client, call, timeout: self.keys.timeout, record },
+            Shot { client, call, timeout: self.keys.timeout, retries: self.keys.retries, record },
             move |reply, record| {
                 let succeeded = reply.status.is_success();
                 if succeeded && verb != Verb::Delete {
-                    record.version = Object::version_in(&reply.body);
+                    record.version = Object::version_in(reply);
                     this.unsure.borrow_mut().remove(&number);
                 }
                 succeeded || (may_be_absent && reply.status == StatusCode::NOT_FOUND)

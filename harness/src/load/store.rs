@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::schedule::Schedule;
 use crate::{
-    cluster::{Call, Cluster, Collection, LIMIT, refused},
+    cluster::{Call, Cluster, Collection, LIMIT, Reply, protobuf::{self, ConfigMap, Decoded, ObjectMeta}, refused},
     history::{Event, Micros},
     scenario::{Requests, Verb},
 };
@@ -26,6 +26,7 @@ pub struct Store {
     collection: Collection,
     template: Value,
     writes: Cell<u64>,
+    keys: Requests,
 }
 
 /// The part of any object or list that the clients read.
@@ -55,8 +56,25 @@ struct Annotations {
 }
 
 impl Object {
-    pub fn version_in(body: &[u8]) -> Option<u64> {
-        serde_json::from_slice::<Self>(body).ok()?.metadata.version()
+    pub fn version_in(reply: &Reply) -> Option<u64> {
+        let object: Self = if reply.protobuf {
+            protobuf::decode(&reply.body).ok()?.into()
+        } else {
+            serde_json::from_slice(&reply.body).ok()?
+        };
+        object.metadata.version()
+    }
+}
+
+impl From<Decoded> for Object {
+    fn from(decoded: Decoded) -> Self {
+        match decoded {
+            Decoded::Status(status) => Self { code: status.code as u16, ..Self::default() },
+            Decoded::Object(ObjectMeta { name, resource_version, mut annotations, .. }) => {
+                let annotations = Annotations { stamp: annotations.remove(STAMP).unwrap_or_default() };
+                Self { metadata: Metadata { name, resource_version, annotations, ..Metadata::default() }, code: 0 }
+            }
+        }
     }
 }
 
@@ -95,6 +113,7 @@ impl Store {
                 collection: cluster.collection(&template).await?,
                 template: template.clone(),
                 writes: Cell::new(0),
+                keys: keys.clone(),
             };
             anyhow::ensure!(
                 !is_guest || store.collection.path.contains(&namespace),
@@ -128,13 +147,30 @@ impl Store {
         object
     }
 
+    /// One of the default ConfigMaps. A user's own manifest is always sent as JSON.
+    fn in_protobuf(&self, method: Method, path: &str, name: &str, stamp: String) -> Call {
+        let metadata = ObjectMeta {
+            name: name.to_owned(),
+            labels: [(LABEL.to_owned(), self.index.to_string())].into(),
+            annotations: [(STAMP.to_owned(), stamp)].into(),
+            managed_fields: vec![(); usize::from(method == Method::PUT)],
+            ..ObjectMeta::default()
+        };
+        let data = [("payload".to_owned(), "x".repeat(self.keys.size.0 as usize))].into();
+        let body = ConfigMap { metadata, data }.to_body();
+        Call { content_type: protobuf::MEDIA_TYPE, ..Call::new(method, path, body) }
+    }
+
     pub fn call(&self, verb: Verb, name: &str, now: Micros) -> Call {
+        let sends_protobuf = self.keys.protobuf && self.keys.resource.is_none();
         let path = self.collection.object(name);
         let stamp = || format!("{} {}", self.writes.replace(self.writes.get() + 1), now.0);
-        match verb {
+        let call = match verb {
             Verb::Get => Call::get(path),
             Verb::List => Call::get(self.list_path()),
             Verb::Delete => Call::new(Method::DELETE, path, ""),
+            Verb::Create if sends_protobuf => self.in_protobuf(Method::POST, &self.collection.path, name, stamp()),
+            Verb::Update if sends_protobuf => self.in_protobuf(Method::PUT, &path, name, stamp()),
             Verb::Create => Call::post(&self.collection.path, &self.object(name, &stamp())),
             Verb::Patch => {
                 Call::merge_patch(path, json!({"metadata": {"annotations": {STAMP: stamp()}}}).to_string())
@@ -147,7 +183,8 @@ impl Store {
             }
             // Custom resources refuse a PUT without a resourceVersion, and with one, writes would depend on each other.
             Verb::Update => Call::apply(&path, &self.object(name, &stamp())),
-        }
+        };
+        Call { protobuf: self.keys.protobuf, gzip: self.keys.gzip, ..call }
     }
 
     /// Records each object's version, from a consistent list that bypasses the network.

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::store::{Object, Store};
 use crate::{
-    cluster::{Call, Client, Cluster, Endpoint, LIMIT, Site, describe, eventually},
+    cluster::{Call, Client, Cluster, Endpoint, LIMIT, Site, describe, eventually, is_protobuf, protobuf},
     history::{Event, Micros, Recorder, Watched},
     scenario::{Node, User, Verb, Watch, derive_seed},
 };
@@ -45,6 +45,7 @@ struct Watcher {
     client: Client,
     path: String,
     idle: bool,
+    protobuf: bool,
     backend: Cell<Option<Node>>,
     /// Everything up to this version has been seen or listed.
     version: Cell<Option<u64>>,
@@ -58,6 +59,18 @@ struct Watcher {
 struct Line {
     r#type: String,
     object: Object,
+}
+
+impl Line {
+    /// Takes the first event out of what has come, if all of it is there.
+    fn take(pending: &mut Vec<u8>, is_protobuf: bool) -> Result<Option<Self>> {
+        if is_protobuf {
+            let event = protobuf::take_event(pending)?;
+            return Ok(event.map(|(r#type, object)| Self { r#type, object: object.into() }));
+        }
+        let Some(end) = pending.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
+        Ok(Some(serde_json::from_slice(pending.drain(..=end).as_slice())?))
+    }
 }
 
 impl Watches {
@@ -80,6 +93,7 @@ impl Watches {
                 }),
                 path: store.map_or_else(nothing, Store::list_path),
                 idle: store.is_none(),
+                protobuf: keys.protobuf,
                 backend,
                 version,
                 is_open,
@@ -113,7 +127,7 @@ impl Watches {
                 .call(&call, patience.unwrap_or(LIMIT))
                 .await
                 .ok()
-                .and_then(|reply| Object::version_in(&reply.body));
+                .and_then(|reply| Object::version_in(&reply));
         }
         // One that never listed was promised no event.
         let caught_up = |watcher: &Watcher| {
@@ -145,6 +159,10 @@ impl Watcher {
         self.recorder.record(Event::Watch { t: self.recorder.now(), load, watcher, node, what });
     }
 
+    fn get(&self, path: String) -> Call {
+        Call { protobuf: self.protobuf, ..Call::get(path) }
+    }
+
     async fn run(self: Rc<Self>, delay: Duration, seed: u64) {
         sleep(delay).await;
         self.has_started.set(true);
@@ -170,15 +188,15 @@ impl Watcher {
     /// One stream, after a list if need be. `Ok` if the server ended it when asked to.
     async fn follow(&self, expired: &mut bool) -> Result<()> {
         if *expired {
-            let list = Call::get(format!("{}&limit=1", self.path));
+            let list = self.get(format!("{}&limit=1", self.path));
             let reply = self.client.call(&list, LIMIT).await?.success()?;
-            let version = Object::version_in(&reply.body).context("the list has no resourceVersion")?;
+            let version = Object::version_in(&reply).context("the list has no resourceVersion")?;
             self.version.set(Some(version));
             self.record(Watched::Listed { version });
             *expired = false;
         }
         let (version, lifetime) = (self.version.get().unwrap_or_default(), LIFETIME.as_secs());
-        let call = Call::get(format!(
+        let call = self.get(format!(
             "{}&watch=1&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={lifetime}",
             self.path
         ));
@@ -189,12 +207,11 @@ impl Watcher {
         self.is_open.set(true);
         self.record(Watched::Opened { version });
 
+        let is_protobuf = is_protobuf(stream.response.headers());
         let mut pending = Vec::new();
         while let Some(frame) = stream.response.frame().await {
             pending.extend(frame?.data_ref().into_iter().flatten());
-            let whole = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            for line in serde_json::Deserializer::from_slice(&pending[..whole]).into_iter() {
-                let Line { r#type, object } = line?;
+            while let Some(Line { r#type, object }) = Line::take(&mut pending, is_protobuf)? {
                 if r#type == "ERROR" {
                     // client-go lists again after any error, not only after an expiry.
                     *expired = true;
@@ -202,7 +219,6 @@ impl Watcher {
                 }
                 self.take(&r#type, object);
             }
-            pending.drain(..whole);
         }
         ensure!(began.elapsed() >= LIFETIME, "the server ended it");
         Ok(())

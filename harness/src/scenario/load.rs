@@ -46,6 +46,15 @@ pub struct Requests {
     /// `lb`, or a control plane to talk to directly.
     pub via: Node,
     pub user: User,
+    /// Ask for protobuf, as client-go does for built-in kinds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protobuf: bool,
+    /// Accept compressed answers, as client-go does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gzip: bool,
+    /// How often to try a request again where client-go would, which allows itself 10.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -110,6 +119,8 @@ pub struct Watch {
     pub pings: bool,
     pub http: Http,
     pub via: Node,
+    #[serde(skip_serializing_if = "is_default")]
+    pub protobuf: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -181,6 +192,9 @@ impl Default for Requests {
             pings: true,
             via: Node::Lb,
             user: User::User,
+            protobuf: false,
+            gzip: false,
+            retries: 0,
         }
     }
 }
@@ -207,6 +221,7 @@ impl Default for Watch {
             pings: true,
             http: Http::Two,
             via: Node::Lb,
+            protobuf: false,
         }
     }
 }

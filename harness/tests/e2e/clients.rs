@@ -1,5 +1,6 @@
 //! Users' own programs and objects, and repeatability.
 
+use chaos::scenario::Version;
 use serde_json::{Value, json};
 
 use crate::{
@@ -85,4 +86,59 @@ phases: [{for: 3s, faults: [{netem: {between: [any, lb], delay: 1ms}, for: 100ms
     let (first, again, other) = (choices("7"), choices("7"), choices("8"));
     assert_eq!(first, again);
     assert!(first.1.len() == 16 && first.0 != other.0 && first.1 != other.1);
+}
+
+#[test]
+fn a_load_gets_protobuf_and_gzip_and_a_retried_request_keeps_its_first_due_time() {
+    let run = Run::of(
+        "
+cluster:
+  control_planes: 1
+  apiserver: {args: [--enable-priority-and-fairness=false, --max-requests-inflight=4, --max-mutating-requests-inflight=4]}
+load:
+  like:
+    requests:
+      {rate: 20/s, size: 8KiB, objects: 30, mix: {create: 1, update: 3, patch: 1, delete: 1, get: 1, list: 1},
+       protobuf: true, gzip: true, retries: 10, timeout: 30s}
+  plain: {requests: {rate: 20/s, objects: 5}}
+  watch: {watch: {protobuf: true}}
+phases:
+  - {name: calm, for: 2s}
+  - {name: full, for: 2s, faults: [freeze: {node: cp1, process: etcd}], checks: ['errors{load=like} == 0', 'errors{load=plain} > 0']}",
+    );
+    run.exits(0).says("findings", "`like` tried");
+    let (like, plain): (Vec<Value>, Vec<Value>) =
+        run.events("request").into_iter().partition(|request| request["load"] == "like");
+    assert!(like.iter().all(|request| request["protobuf"] == true));
+    assert!(like.iter().all(|request| request["version"].is_u64() == (request["verb"] != "delete")));
+    assert!(like.iter().any(|request| request["gzip"] == true));
+    assert!(plain.iter().all(|request| ["protobuf", "gzip", "retries"].iter().all(|key| request[key].is_null())));
+    assert!(plain.iter().any(|request| request["status"] == 429));
+    assert!(run.events("watch").iter().filter(|event| event["what"]["saw"]["lag"].is_f64()).count() > 20);
+
+    let time = |request: &Value, key: &str| request[key].as_f64().unwrap_or(0.0);
+    assert!(like.iter().any(|request| time(request, "retries") > 0.0));
+    assert!(like.iter().all(|request| time(request, "t") - time(request, "due") >= time(request, "retries")));
+    let mut due: Vec<f64> = like.iter().map(|request| time(request, "due")).collect();
+    due.sort_by(f64::total_cmp);
+    assert!(due.windows(2).all(|pair| (pair[1] - pair[0] - 0.05).abs() < 0.001));
+
+    let etcd: Version = run.summary["setup"]["versions"]["etcd"].as_str().unwrap().parse().unwrap();
+    assert!(!etcd.has_ended(), "the tests want etcd 3.5 or later: run `chaos tools install`");
+    assert!(run.place.read("out/config/etcd-cp1.args").contains("watch-progress-notify-interval=5s"));
+}
+
+/// Also the one test on another etcd than the default, which `make test-e2e` installs.
+#[test]
+fn a_candidate_that_lost_its_lease_dials_anew_on_the_etcd_that_the_scenario_picks() {
+    let run = Run::of(
+        "
+cluster: {control_planes: 2, etcd: {version: 3.4}, load_balancer: {backends: [cp1]}}
+load: {controller: {lease: {duration: 3s, renew_deadline: 2s, retry: 300ms}}}
+phases:
+  - {for: 1s, faults: [reload: {backends: [cp2]}]}
+  - {for: 12s, faults: [freeze: {node: cp1, process: apiserver}], checks: [lease.lost == 1, lease.gap < 11s]}",
+    );
+    run.exits(0).says("caveats", "which has ended");
+    assert!(run.summary["setup"]["versions"]["etcd"].as_str().unwrap().starts_with("3.4."));
 }

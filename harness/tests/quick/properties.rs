@@ -57,6 +57,9 @@ fn event() -> impl Strategy<Value = Event> {
                     error,
                     object,
                     version,
+                    retries: status.unwrap_or_default() as u8,
+                    protobuf: node.is_some(),
+                    gzip: version.is_some(),
                 })
             }),
         (time(), option::of(node()), any::<u64>()).prop_map(|(t, node, term)| Event::Leader {

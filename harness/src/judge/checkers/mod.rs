@@ -1,5 +1,6 @@
 //! The checkers. Each follows a history for one kind of trouble, and has its tests beside it.
 
+mod answers;
 mod balancer;
 mod caveats;
 mod crashes;
@@ -65,6 +66,7 @@ pub fn all() -> Vec<Box<dyn Checker>> {
         Box::<leaks::Leaks>::default(),
         Box::<memory::Memory>::default(),
         Box::new(overload::Overload),
+        Box::<answers::Answers>::default(),
         Box::<caveats::Caveats>::default(),
     ]
 }

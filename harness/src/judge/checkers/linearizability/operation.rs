@@ -34,6 +34,8 @@ impl Answer {
     pub fn to(request: &Request, verb: Verb) -> Option<Self> {
         match (verb, request.outcome, request.status) {
             (Verb::Create | Verb::List, _, Some(404)) => None,
+            // An earlier try may have taken effect.
+            (Verb::Delete, _, Some(400..500)) if request.retries > 0 => Some(Self::Unknown),
             (_, _, Some(404)) => Some(Self::NotFound),
             (Verb::Delete, Outcome::Ok, _) => Some(Self::Deleted),
             (Verb::Delete, _, Some(400..500)) => None,
