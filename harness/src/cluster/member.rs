@@ -54,6 +54,10 @@ impl Member {
         self.asked.replace(asked.clone());
         self.process.replace(Some(process.clone()));
         self.crash.send_replace(None);
+        if self.site.attached.is_some() && self.node.is_control_plane() {
+            // Whoever follows the kubelet tells its stops apart.
+            return Ok(process);
+        }
         let (program, node, watched) = (self.program, self.node, process.clone());
         let (recorder, crash) = (self.site.recorder.clone(), self.crash.clone());
         tokio::task::spawn_local(async move {
@@ -97,6 +101,10 @@ impl Member {
             None => Some(if self.has_crashed() { "crashed" } else { "killed" }),
             Some(_) => self.is_frozen().then_some("frozen"),
         }
+    }
+
+    pub fn declare_crash(&self, exit: Exit) {
+        self.crash.send_replace(Some(exit));
     }
 
     pub fn has_crashed(&self) -> bool {

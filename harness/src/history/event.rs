@@ -141,6 +141,17 @@ pub enum Event {
         asked: bool,
         exit: Exit,
     },
+    /// Why one of an attached cluster's static pods stopped at `stopped`, as far as could be told by `t`.
+    PodStopped {
+        t: Micros,
+        stopped: Micros,
+        /// Such as `kube-scheduler`.
+        program: String,
+        node: Node,
+        /// Why the kubelet ended it. Without one it ended by itself.
+        killed_for: Option<String>,
+        last_words: Vec<String>,
+    },
     /// The load balancer ran in front of healthy apiservers, and no request got through.
     NeverServed {
         t: Micros,
@@ -426,6 +437,7 @@ impl Event {
             | Self::ExecEnded { t, .. }
             | Self::Leader { t, .. }
             | Self::Stopped { t, .. }
+            | Self::PodStopped { t, .. }
             | Self::NeverServed { t, .. }
             | Self::Reload { t, .. }
             | Self::Balancer { t, .. }
@@ -438,9 +450,17 @@ impl Event {
     }
 }
 
+impl Exit {
+    /// The status of a program that another than the harness started.
+    pub const UNKNOWN: i32 = -1;
+}
+
 impl std::fmt::Display for Exit {
     /// "exited with status 1", and its last words on further lines.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.status == Self::UNKNOWN {
+            return write!(f, "exited{}", quote(&self.last_words));
+        }
         write!(f, "exited with status {}{}", self.status, quote(&self.last_words))
     }
 }

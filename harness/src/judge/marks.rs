@@ -25,6 +25,10 @@ impl Marks {
         self.0.push(Mark { t, metric, labels, note: note.into() });
     }
 
+    pub fn remove(&mut self, t: Micros, metric: Metric, labels: &Labels) {
+        self.0.retain(|mark| (mark.t, mark.metric, &mark.labels) != (t, metric, labels));
+    }
+
     pub fn of(&self, metric: Metric) -> impl Iterator<Item = &Mark> + Clone {
         self.0.iter().filter(move |mark| mark.metric == metric)
     }

@@ -3,13 +3,14 @@
 mod balancer;
 mod census;
 mod host;
+mod kubelet;
 mod leader;
 
 use std::{cell::Cell, rc::Rc};
 
 use tokio::task::spawn_local;
 
-pub use self::census::Census;
+pub use self::{census::Census, kubelet::Kubelets};
 use crate::cluster::Cluster;
 
 /// Returns how many cores the run used in the last second, which is kept up to date.

@@ -13,7 +13,7 @@ use crate::{
     history::{Event, Recorder},
     lab::network::Network,
     load::Loads,
-    monitor::{self, Census},
+    monitor::{self, Census, Kubelets},
     scenario::{Check, Metric},
 };
 
@@ -37,6 +37,7 @@ pub struct Session {
     pub cpu: Rc<Cell<f64>>,
     /// An attached cluster has other clients, so it is never still enough for one.
     census: Option<Census>,
+    kubelets: Option<Kubelets>,
 }
 
 impl Ending {
@@ -78,8 +79,10 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
 /// The inner error is a finding about the load balancer, which ends the run but is no failure to run.
 async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<Session, Ending>> {
     let (recorder, balancer) = (&cluster.site.recorder, &cluster.balancer);
+    let mut kubelets = None;
     if let Some(attached) = &cluster.site.attached {
         cluster.arrive(attached).await?;
+        kubelets = Some(Kubelets::follow(cluster, attached));
     } else {
         balancer.check().await?;
         let count = cluster.etcds.len();
@@ -114,7 +117,7 @@ async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<
     loads.warm_up().await?;
     tokio::time::sleep_until(calm).await;
     save_etcd_metrics(cluster, "start").await;
-    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, census }))
+    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, census, kubelets }))
 }
 
 /// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
@@ -134,12 +137,13 @@ async fn unexpected_crash(cluster: &Cluster) -> &Member {
 }
 
 async fn wind_down(session: Session, in_haste: bool) {
-    let Session { cluster, faults, loads, census, .. } = session;
+    let Session { cluster, faults, loads, census, kubelets, .. } = session;
     cluster.site.recorder.stage("finishing");
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     loads.stop(in_haste.then_some(HASTE)).await;
     tokio::join!(
         OptionFuture::from(census.map(|census| census.end(&cluster))),
+        OptionFuture::from(kubelets.as_ref().filter(|_| !in_haste).map(Kubelets::settle)),
         save_etcd_metrics(&cluster, "end")
     );
 }

@@ -61,6 +61,31 @@ fn attached(phases: &str) -> Run {
     Run::read(place, ended)
 }
 
+fn the_kubelets_restarts_are_told_from_a_crash() {
+    let on_node = |script: &str| docker(&["exec", NODES[1], "sh", "-c", script]);
+    let during = |phases: &str, script: &str| {
+        let place = Place::new().with("s.yaml", format!("{LOAD}{phases}"));
+        let child = place.command(&ATTACH).spawn().unwrap();
+        wait_until("it plays", || has_recorded(&place, r#""event":"trial""#));
+        on_node(script);
+        Run::read(place, child.wait_with_output().unwrap().into())
+    };
+    let run = during(
+        "phases: [{for: 12s, faults: [freeze: {node: cp2, process: etcd}]}]",
+        "touch /probing; kill $(cat /kube-scheduler.pid)",
+    );
+    run.exits(0)
+        .says("findings", "The kubelet stopped kube-apiserver on cp2")
+        .says("findings", "failed liveness probe")
+        .says("findings", "kube-scheduler on cp2 exited")
+        .says("findings", "| life 0 of kube-scheduler");
+
+    // The event of the restart before is still there.
+    during("phases: [{for: 60s}]", "kill -KILL $(cat /kube-apiserver.pid)")
+        .fails_on(&["apiserver.crashes == 0"])
+        .says("findings", "| life 1 of kube-apiserver");
+}
+
 /// One test, since its steps share a cluster and the last two change it.
 #[test]
 #[ignore = "needs Docker: make test-docker"]
@@ -124,6 +149,8 @@ fn a_run_leaves_a_look_alike_cluster_as_it_found_it() {
     attached("cluster: {load_balancer: {port: 7777, preset: hardened}}\nphases: [{for: 1s}]")
         .fails_on(&["lb.never_served == 0"]);
     assert_eq!(state(), before);
+
+    the_kubelets_restarts_are_told_from_a_crash();
 
     // Somebody else writes the file during the run, as CAPD does, and then the load balancer crashes.
     let place =

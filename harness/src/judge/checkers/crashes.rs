@@ -1,8 +1,8 @@
-//! Programs under test that stopped when no fault had asked them to.
+//! Programs under test that stopped when no fault had asked them to, and what a kubelet restarted.
 
 use super::Checker;
 use crate::{
-    history::Event,
+    history::{Event, Micros, quote},
     judge::{
         Figure, Run,
         marks::Marks,
@@ -12,27 +12,56 @@ use crate::{
     scenario::{Labels, Metric, Program},
 };
 
+/// One for each static pod of three control planes.
+const MOST_RESTARTS: usize = 12;
+
 #[derive(Default)]
-pub struct Crashes(Marks);
+pub struct Crashes {
+    crashes: Marks,
+    /// Stops in an attached cluster that are no crash: when, what happened, and why.
+    restarts: Vec<(Micros, String, String)>,
+}
 
 impl Checker for Crashes {
     fn take(&mut self, event: &Event, _: &Run) {
-        if let Event::Stopped { t, program, node, asked: false, exit } = event {
-            self.0.add(*t, Metric::Crashes(*program), Labels::of_node(*node), exit.to_string());
+        match event {
+            Event::Stopped { t, program, node, asked: false, exit } => {
+                self.crashes.add(*t, Metric::Crashes(*program), Labels::of_node(*node), exit.to_string());
+            }
+            Event::PodStopped { stopped, program: name, node, killed_for, last_words, .. } => {
+                let program = Program::ALL.into_iter().find(|program| program.name() == name);
+                if let Some(reason) = killed_for {
+                    if let Some(program) = program {
+                        self.crashes.remove(*stopped, Metric::Crashes(program), &Labels::of_node(*node));
+                    }
+                    let what = format!("The kubelet stopped {name} on {node} to restart it");
+                    self.restarts.push((*stopped, what, format!(": {reason}.")));
+                } else if program.is_none() {
+                    let why = format!(", and is the kubelet's to restart.{}", quote(last_words));
+                    self.restarts.push((*stopped, format!("{name} on {node} exited by itself"), why));
+                }
+            }
+            _ => {}
         }
     }
 
     fn measure(&self, query: &Query<'_>, _: &Run) -> Option<Figure> {
-        self.0.count(query, matches!(query.metric, Metric::Crashes(_)))
+        self.crashes.count(query, matches!(query.metric, Metric::Crashes(_)))
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
         for program in Program::ALL {
-            for crash in self.0.of(Metric::Crashes(program)).take(FEW) {
+            for crash in self.crashes.of(Metric::Crashes(program)).take(FEW) {
                 let node = crash.labels.node.map(|node| node.to_string()).unwrap_or_default();
                 let moment = run.faults.moment(crash.t);
                 notes.grave.push(format!("{program} on {node} stopped unasked {moment}: it {}", crash.note));
             }
+        }
+        for (t, what, why) in self.restarts.iter().take(MOST_RESTARTS) {
+            notes.grave.push(format!("{what} {}{why}", run.faults.moment(*t)));
+        }
+        if let more @ 1.. = self.restarts.len().saturating_sub(MOST_RESTARTS) {
+            notes.grave.push(format!("{more} more restarts are in the history."));
         }
     }
 }
@@ -57,6 +86,19 @@ mod tests {
             .end()
             .judge()
             .is(Pass);
+    }
+
+    #[test]
+    fn only_the_stop_that_the_kubelet_caused_is_no_crash() {
+        let pod = |program: &str, killed_for: Option<&str>| json!({"stopped": 11.0, "program": program, "node": "cp1", "killed_for": killed_for, "last_words": ["lost"]});
+        let mut story = Story::checking("errors == 0");
+        story.at(11.0, "stopped", stop("apiserver", "cp1", false));
+        story.clone().at(12.0, "pod_stopped", pod("kube-apiserver", None)).end().judge().fails_on("apiserver.crashes == 0");
+        story.at(12.0, "pod_stopped", pod("kube-apiserver", Some("a probe failed")));
+        story.at(12.0, "pod_stopped", pod("kube-scheduler", None));
+        let judged = story.clone().end().judge();
+        judged.is(Pass).finds("The kubelet stopped kube-apiserver on cp1").finds("kube-scheduler on cp1 exited");
+        story.at(13.0, "stopped", stop("apiserver", "cp1", false)).end().judge().fails_on("apiserver.crashes == 0");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //!
 //! The client's container is made before anything is changed, and its labels say how to put the cluster back.
 
+mod pods;
 mod restore;
 mod survey;
 
@@ -21,7 +22,7 @@ use super::{
     docker::{Containers, Engine, Owner, Permit, Scratch, containers::follow},
     network, procs, spawn,
 };
-use crate::scenario::Node;
+use crate::{history::Exit, scenario::Node};
 
 /// Before it is known whether the load balancer is HAProxy.
 pub const CAPABILITIES: Capabilities =
@@ -137,16 +138,13 @@ impl Backend for Attached {
             }
             Node::ControlPlane(_) => {
                 let name = spec.program.to_string_lossy();
-                let pid = procs::on_node(self.roots[&node], &name)
-                    .first()
-                    .copied()
-                    .with_context(|| format!("{node} runs no {name}"))?;
+                let pid = self.running(node, &name).with_context(|| format!("{node} runs no {name}"))?;
                 // Its output and its status go to the kubelet.
                 follow(pid, spec, futures_util::stream::empty(), async move {
                     while procs::status(pid).is_some() {
                         tokio::time::sleep(LOOK_EVERY).await;
                     }
-                    -1
+                    Exit::UNKNOWN
                 })
             }
         }
