@@ -1,6 +1,6 @@
 # kind's load balancer took all of a machine's memory as it started. Its boot file had no `maxconn`, so HAProxy sized
-# itself by the descriptor limit, which some hosts set to a billion. The run projects that and takes only a few MB.
-# HAProxy 3.1 and later stop at about 65 MiB, which the check below still notices.
+# itself by the descriptor limit, which some hosts set to a billion. The run projects that from far smaller starts.
+# HAProxy from 2.8.11 and 3.0.4 stops at about 65 MiB, which the check below still notices.
 #
 # Report: https://github.com/kubernetes-sigs/kind/issues/2954
 # Fails: lb.projected_memory < 48MiB

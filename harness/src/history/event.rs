@@ -367,7 +367,7 @@ pub struct Projection {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cap {
     pub descriptors: u64,
-    /// The setting that causes it; without one, it is the version's own.
+    /// The setting that causes it; without one, it is the program's own.
     pub setting: Option<String>,
 }
 

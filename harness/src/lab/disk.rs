@@ -60,10 +60,10 @@ impl Disk {
             }
             // Both calls fail only for a sync whose thread was killed or interrupted meanwhile.
             if events.contains(PollFlags::POLLIN)
-                && let Ok(id) = sys::next_sync(listener)
+                && let Ok(call) = sys::next_call(listener)
             {
                 let z = normal_quantile(self.state().random.f64());
-                waiting.push(Reverse((Instant::now() + self.delay_at(z), id)));
+                waiting.push(Reverse((Instant::now() + self.delay_at(z), call.id)));
             }
             while let Some(&Reverse((due, id))) = waiting.peek()
                 && due <= Instant::now()

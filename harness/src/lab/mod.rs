@@ -13,6 +13,7 @@ mod output;
 mod process;
 pub mod procs;
 pub mod sandbox;
+mod shown_limit;
 mod spawn;
 mod sys;
 mod timer;

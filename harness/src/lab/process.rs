@@ -27,6 +27,8 @@ pub struct ProcessSpec {
     /// Whether it is PID 1 of a namespace of its own, as in a container.
     pub as_init: bool,
     pub nofile: Option<u64>,
+    /// In place of `nofile` and of `disk`: a descriptor limit that it is only told it has. Not for containers.
+    pub shown_nofile: Option<u64>,
     /// Keeps huge pages from it, so that its memory can be measured to the kilobyte.
     pub small_pages: bool,
     /// The disk that times its syncs.

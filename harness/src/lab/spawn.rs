@@ -20,9 +20,12 @@ use tokio::sync::watch;
 
 use crate::{
     history::Exit,
-    lab::{Namespace, Output, Process, ProcessSpec, output::LAST_WORDS, sandbox::shell_status, sys},
+    lab::{Namespace, Output, Process, ProcessSpec, output::LAST_WORDS, sandbox::shell_status, shown_limit, sys},
     scenario::Node,
 };
+
+/// Installs a seccomp filter, and gives the descriptor on which the calls that it holds arrive.
+type Filter = fn() -> Result<OwnedFd>;
 
 /// Outside the sandbox, which has its own `/etc/hosts`, it takes the file that names the nodes.
 pub fn spawn(
@@ -48,13 +51,18 @@ fn try_spawn(
         copied = Some(done);
     }
 
-    let (network, as_init, hold_syncs) =
-        (namespace.as_fd().try_clone_to_owned()?, spec.as_init, spec.disk.is_some());
+    let network = namespace.as_fd().try_clone_to_owned()?;
+    let as_init = spec.as_init;
+    let filter: Option<Filter> = match (&spec.disk, spec.shown_nofile) {
+        (Some(_), _) => Some(|| sys::hold_syncs().context("a slow disk needs seccomp and Linux 5.19 or later")),
+        (None, Some(_)) => Some(|| Ok(sys::hold_descriptor_limits()?)),
+        (None, None) => None,
+    };
     let (report, started) = mpsc::channel::<Result<(u32, Option<OwnedFd>)>>();
     let (announce, exit) = watch::channel(None);
     let words = output.clone();
     thread::Builder::new().name(format!("wait {node}")).spawn(move || {
-        match name_nodes(hosts_file).and_then(|()| start(node, &network, as_init, hold_syncs, command)) {
+        match name_nodes(hosts_file).and_then(|()| start(node, &network, as_init, filter, command)) {
             Err(error) => drop(report.send(Err(error))),
             Ok((mut child, listener)) => {
                 let _ = report.send(Ok((child.id(), listener)));
@@ -65,8 +73,13 @@ fn try_spawn(
         }
     })?;
     let (pid, listener) = started.recv()??;
-    if let (Some(disk), Some(listener)) = (spec.disk.clone(), listener) {
-        thread::Builder::new().name(format!("disk {node}")).spawn(move || disk.serve(&listener))?;
+    if let Some(listener) = listener {
+        let disk = spec.disk.clone();
+        let limit = spec.shown_nofile.unwrap_or_default();
+        thread::Builder::new().name(format!("calls {node}")).spawn(move || match disk {
+            Some(disk) => disk.serve(&listener),
+            None => shown_limit::serve(&listener, limit),
+        })?;
     }
     Ok(Process { pid: Pid::from_raw(pid as i32), output, exit })
 }
@@ -104,7 +117,7 @@ fn start(
     node: Node,
     network: &OwnedFd,
     as_init: bool,
-    hold_syncs: bool,
+    filter: Option<Filter>,
     mut command: Command,
 ) -> Result<(Child, Option<OwnedFd>)> {
     setns(network, CloneFlags::CLONE_NEWNET)?;
@@ -114,9 +127,6 @@ fn start(
     if as_init {
         unshare(CloneFlags::CLONE_NEWPID)?;
     }
-    let listener = hold_syncs
-        .then(sys::hold_syncs)
-        .transpose()
-        .context("a slow disk needs seccomp and Linux 5.19 or later")?;
+    let listener = filter.map(|install| install()).transpose()?;
     Ok((command.spawn()?, listener))
 }

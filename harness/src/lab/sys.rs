@@ -110,14 +110,38 @@ pub fn wake_promptly() {
 
 /// Makes every `fsync` and `fdatasync` of this thread and its future children wait for `release_sync`.
 pub fn hold_syncs() -> io::Result<OwnedFd> {
-    let instruction = |code: u32, jt: u8, k: u32| libc::sock_filter { code: code as u16, jt, jf: 0, k };
-    let mut filter = [
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ, 2, libc::SYS_fsync as u32),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_fdatasync as u32),
-        instruction(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-        instruction(libc::BPF_RET, 0, libc::SECCOMP_RET_USER_NOTIF),
-    ];
+    intercept(&mut [
+        load_word(0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, 2, 0, libc::SYS_fsync as u32),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, 1, 0, libc::SYS_fdatasync as u32),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ALLOW),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_USER_NOTIF),
+    ])
+}
+
+/// The same for every `prlimit` on the descriptor limit, which waits for `pretend`.
+pub fn hold_descriptor_limits() -> io::Result<OwnedFd> {
+    const SECOND_ARGUMENT: usize = std::mem::offset_of!(libc::seccomp_data, args) + size_of::<u64>();
+    intercept(&mut [
+        load_word(0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, 0, 2, libc::SYS_prlimit64 as u32),
+        load_word(SECOND_ARGUMENT as u32),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, 1, 0, Resource::RLIMIT_NOFILE as u32),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ALLOW),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_USER_NOTIF),
+    ])
+}
+
+/// A jump skips `jt` instructions where its test holds, and `jf` where not.
+fn instruction(code: u32, jt: u8, jf: u8, k: u32) -> libc::sock_filter {
+    libc::sock_filter { code: code as u16, jt, jf, k }
+}
+
+fn load_word(offset: u32) -> libc::sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, offset)
+}
+
+fn intercept(filter: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // Go signals its threads often, and without the last flag each signal would start the wait again.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -138,18 +162,26 @@ pub fn hold_syncs() -> io::Result<OwnedFd> {
 nix::ioctl_readwrite!(receive_notification, b'!', 0, libc::seccomp_notif);
 nix::ioctl_readwrite!(answer_notification, b'!', 1, libc::seccomp_notif_resp);
 
-/// The id of the next sync that waits.
-pub fn next_sync(listener: &OwnedFd) -> nix::Result<u64> {
+/// The next system call that waits.
+pub fn next_call(listener: &OwnedFd) -> nix::Result<libc::seccomp_notif> {
     // SAFETY: the struct is plain integers, and the kernel demands it zeroed.
     unsafe {
         let mut notification: libc::seccomp_notif = std::mem::zeroed();
-        receive_notification(listener.as_raw_fd(), &mut notification).map(|_| notification.id)
+        receive_notification(listener.as_raw_fd(), &mut notification).map(|_| notification)
     }
 }
 
 /// Lets a waiting sync go on to the real system call.
 pub fn release_sync(listener: &OwnedFd, id: u64) -> nix::Result<()> {
-    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    answer(listener, id, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32)
+}
+
+/// Makes a waiting call return 0 without running.
+pub fn pretend(listener: &OwnedFd, id: u64) -> nix::Result<()> {
+    answer(listener, id, 0)
+}
+
+fn answer(listener: &OwnedFd, id: u64, flags: u32) -> nix::Result<()> {
     let mut answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
     // SAFETY: the request matches the struct.
     unsafe { answer_notification(listener.as_raw_fd(), &mut answer).map(drop) }

@@ -1,6 +1,7 @@
 //! Starts a configuration under two descriptor limits, to see how much memory it takes for each descriptor.
 //!
-//! Both limits are small, so a configuration that would take 64 GiB elsewhere takes a few MB here.
+//! Both limits are small, so a configuration that would take 64 GiB elsewhere takes a few MB here. One that sets
+//! no bound is then shown a limit just above the usual cap, to see whether this HAProxy has a cap of its own.
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
@@ -10,14 +11,25 @@ use crate::{
     cluster::eventually,
     history::{Cap, Event, Projection, TrialStart},
     lab::{ProcessSpec, procs, sandbox},
-    scenario::{Node, Program},
+    scenario::{Node, Program, Version},
 };
 
 /// What containers get on Fedora and wherever systemd's `infinity` reaches them.
 const LARGEST_LIMIT: u64 = 1_073_741_816;
-/// `DEFAULT_MAXFD`, from 3.1.
-const OWN_CAP: u64 = 1 << 20;
+/// HAProxy's `DEFAULT_MAXFD`.
+const USUAL_CAP: u64 = 1 << 20;
+const SHOWN_LIMIT: u64 = USUAL_CAP / 4 * 5;
 const HIGH_LIMIT: u64 = 1 << 17;
+
+#[derive(Clone, Copy)]
+enum Limit {
+    Real(u64),
+    Shown(u64),
+}
+
+fn has_usual_cap(version: &Version) -> bool {
+    !version.is_before(3, 1) || matches!(version.numbers(), [3, 0, 4..] | [2, 8, 11..])
+}
 
 impl Balancer {
     /// Records a projection for each configuration that it starts on. Must end before the real start.
@@ -42,21 +54,34 @@ impl Balancer {
         let fixed = self.command.fixes_maxconn();
         let high = if fixed { self.limit } else { sandbox::descriptor_limit().min(HIGH_LIMIT) };
         let starts = [
-            self.trial(&text, if fixed { high } else { (high / 16).max(512) }).await?,
-            self.trial(&text, high).await?,
+            self.trial(&text, Limit::Real(if fixed { high } else { (high / 16).max(512) })).await?,
+            self.trial(&text, Limit::Real(high)).await?,
         ];
-        let own_cap = Cap { descriptors: OWN_CAP, setting: None };
-        let has_own_cap = !self.site.parts.programs[&Program::Haproxy].version.is_before(3, 1);
+        let mut cap = adapt(&text, self.conditions()).cap;
+        if cap.is_none() && starts[1].maxsock > starts[0].maxsock {
+            cap = self.own_cap(&text).await.map(|descriptors| Cap { descriptors, setting: None });
+        }
         Ok(Projection {
             t: self.site.recorder.now(),
             config: recipe.name(),
             starts,
             limit: keys.nofile.unwrap_or(LARGEST_LIMIT),
-            cap: adapt(&text, self.conditions()).cap.or(has_own_cap.then_some(own_cap)),
+            cap,
         })
     }
 
-    async fn trial(&self, text: &str, nofile: u64) -> Result<TrialStart> {
+    /// A container's system calls are out of reach, and so are any on an old kernel. There the version must tell.
+    async fn own_cap(&self, text: &str) -> Option<u64> {
+        if self.site.parts.images.is_empty()
+            && let Ok(start) = self.trial(text, Limit::Shown(SHOWN_LIMIT)).await
+        {
+            return Some(start.maxsock).filter(|maxsock| *maxsock < SHOWN_LIMIT / 10 * 9);
+        }
+        has_usual_cap(&self.site.parts.programs[&Program::Haproxy].version).then_some(USUAL_CAP)
+    }
+
+    async fn trial(&self, text: &str, limit: Limit) -> Result<TrialStart> {
+        let (Limit::Real(nofile) | Limit::Shown(nofile)) = limit;
         let (file, master) = (self.run_dir.join("trial.cfg"), Master(self.run_dir.join("trial.sock")));
         write_for_anyone(
             &file,
@@ -64,7 +89,8 @@ impl Balancer {
         )?;
         let spec = ProcessSpec {
             log: Some(self.site.log("haproxy-trial-starts")),
-            nofile: Some(nofile),
+            nofile: matches!(limit, Limit::Real(_)).then_some(nofile),
+            shown_nofile: matches!(limit, Limit::Shown(_)).then_some(nofile),
             small_pages: true,
             ..self.command.rehearse(&file, &master.flag(), &self.member.spec)
         };
@@ -84,5 +110,15 @@ impl Balancer {
         process.signal(Signal::SIGKILL);
         process.wait().await;
         measured
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_cap_was_backported() {
+        let has_it = |version: &&str| super::has_usual_cap(&version.parse().unwrap());
+        assert!(["2.8.11", "3.0.4", "3.0.11", "3.1", "3.3.0"].iter().all(has_it));
+        assert!(!["2.6.12", "2.8.10", "3.0.3"].iter().any(has_it));
     }
 }

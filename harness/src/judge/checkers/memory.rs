@@ -57,7 +57,7 @@ fn finding(projection: &Projection) -> Option<String> {
             Some(format!("{config} has no `maxconn`, and {cost}: {size} where the limit is {limit}. {fix}"))
         }
         Some(Cap { setting: None, descriptors }) => Some(format!(
-            "{config} has no `maxconn`, and {cost}. This version stops at {descriptors}, for {size}, but those before 3.1 do not. {fix}"
+            "{config} has no `maxconn`, and {cost}. This one stops at {descriptors}, for {size}, but older versions have no such cap. {fix}"
         )),
         Some(Cap { setting: Some(setting), .. }) => (total >= (1u64 << 30) as f64)
             .then(|| format!("{config} has `{setting}`, and {cost}: {size} in all. Lower it.")),
