@@ -28,7 +28,8 @@ test-netem:
 
 test-e2e:
 	command -v google-chrome >/dev/null || scripts/need.sh chromium=chromium
-	scripts/need.sh python3=python3 faketime=faketime
+	scripts/need.sh python3=python3 faketime=faketime dnf=dnf rpmbuild=rpm createrepo_c=createrepo-c
+	dnf download --help >/dev/null 2>&1 || scripts/need.sh dnf-download=dnf-plugins-core
 	cargo run --locked --quiet -- tools install --etcd 3.4
 	cargo run --locked --quiet -- tools install
 	cargo test --locked --test e2e -- --test-threads 1

@@ -9,6 +9,7 @@ mod clients;
 mod docker;
 mod engine;
 mod faults;
+mod hosts;
 mod main_job;
 mod manifests;
 mod mishaps;

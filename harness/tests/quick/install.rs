@@ -4,7 +4,6 @@ use std::{
     collections::HashMap,
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    os::unix::fs::PermissionsExt,
     sync::{Arc, Mutex},
     thread,
 };
@@ -44,20 +43,18 @@ fn releases() -> Files {
             files.extend([(format!("{path}.sha256"), checksum(&binary).into()), (path, binary)]);
         }
     }
-    let (etcd, name) = (script("etcd Version: 3.99.1"), format!("etcd-v3.99.1-linux-{ARCH}"));
-    let (mut tar, mut header) = (
-        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default())),
-        tar::Header::new_gnu(),
-    );
-    header.set_size(etcd.len() as u64);
-    tar.append_data(&mut header, format!("{name}/etcd"), &etcd[..]).unwrap();
-    let (archive, release) =
-        (tar.into_inner().unwrap().finish().unwrap(), "/github.com/etcd-io/etcd/releases/download/v3.99.1");
-    files.insert(
-        format!("{release}/SHA256SUMS"),
-        format!("00  other.zip\n{}  {name}.tar.gz\n", checksum(&archive)).into(),
-    );
-    files.insert(format!("{release}/{name}.tar.gz"), archive);
+    for version in ["3.99.1", "3.6.5", "3.5.30"] {
+        let etcd = script(&format!("etcd Version: {version}"));
+        let name = format!("etcd-v{version}-linux-{ARCH}");
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(etcd.len() as u64);
+        tar.append_data(&mut header, format!("{name}/etcd"), &etcd[..]).unwrap();
+        let archive = tar.into_inner().unwrap().finish().unwrap();
+        let release = format!("/github.com/etcd-io/etcd/releases/download/v{version}");
+        let sums = format!("00  other.zip\n{}  {name}.tar.gz\n", checksum(&archive));
+        files.extend([(format!("{release}/SHA256SUMS"), sums.into()), (format!("{release}/{name}.tar.gz"), archive)]);
+    }
     files
 }
 
@@ -83,20 +80,68 @@ fn serve(handle: impl Fn(TcpStream, &Log) + Send + 'static) -> (u16, Log) {
     served
 }
 
-/// With no package manager on PATH, and an HAProxy that is already there.
 fn install(place: &Place, args: &[&str], env: &[(&str, String)]) -> Ended {
-    let haproxy =
-        place.clone().with("tools/haproxy", script("HAProxy version 3.2.1")).0.join("tools/haproxy");
-    std::fs::set_permissions(haproxy, PermissionsExt::from_mode(0o755)).unwrap();
-    let mut command = place.command(&[&["tools", "install", "--etcd", "3.99.1"], args].concat());
-    command
-        .env_clear()
-        .env("PATH", "")
-        .env("CHAOS_TOOLS", place.0.join("tools"))
-        .envs(env.iter().cloned())
-        .output()
-        .unwrap()
-        .into()
+    chaos(place, &[&["tools", "install", "--etcd", "3.99.1"], args].concat(), env)
+}
+
+/// With no package manager on PATH, and an HAProxy that is already there.
+fn chaos(place: &Place, args: &[&str], env: &[(&str, String)]) -> Ended {
+    let mut command = place.clone().with_program("tools/haproxy", script("HAProxy version 3.2.1")).command(args);
+    command.env_clear().env("PATH", "").env("CHAOS_TOOLS", place.0.join("tools")).envs(env.iter().cloned());
+    command.output().unwrap().into()
+}
+
+fn mirror(files: Files) -> ([(&'static str, String); 1], Log) {
+    let (port, log) = serve(move |stream, log| answer(stream, &files, log));
+    ([("CHAOS_TOOLS_MIRROR", format!("http://127.0.0.1:{port}"))], log)
+}
+
+#[test]
+fn etcd_follows_kubernetes_and_each_version_stays_for_a_scenario_to_pick() {
+    let (env, log) = mirror(releases());
+    let place = Place::new().with_program("tools/etcd", script("etcd Version: 3.4.23"));
+    let chaos = |args: &str| chaos(&place, &args.split(' ').collect::<Vec<_>>(), &env);
+    chaos("tools install").exits(0).prints("etcd 3.6.5");
+    // The mirror lacks kubeadm's own patch.
+    chaos("tools install --kubernetes 1.31").exits(0).prints("etcd 3.5.30");
+    log.lock().unwrap().clear();
+    chaos("tools install --kubernetes 1.34").exits(0).prints("etcd 3.6.5").prints("kube-apiserver 1.34.9");
+    chaos("tools install --etcd 3.4").exits(0).complains("with etcd 3.6, and this is 3.4.23, which has ended");
+    chaos("doctor").prints("lacks versions kubeadm runs").prints("chaos tools install --etcd 3.6");
+    assert_eq!(*log.lock().unwrap(), [""; 0]);
+    assert_eq!(chaos("tools list").stdout.lines().count(), 6);
+
+    let run = |name: &str, cluster: &str| {
+        place.clone().with("s.yaml", format!("cluster: {cluster}\nphases: [{{for: 1s}}]"));
+        chaos(&format!("run s.yaml --out {name}"))
+    };
+    for (etcd, kubernetes, picked) in [("3.5", "1.31", ["3.5.30", "1.31.2"]), ("3.6.5", "v1.34", ["3.6.5", "1.34.9"])] {
+        run(etcd, &format!("{{etcd: {{version: {etcd}}}, apiserver: {{version: {kubernetes}}}}}"));
+        let history = place.read(&format!("{etcd}/history.jsonl"));
+        let start: serde_json::Value = serde_json::from_str(history.lines().next().unwrap()).unwrap();
+        assert_eq!(["etcd", "kube-apiserver"].map(|name| &start["versions"][name]), picked);
+    }
+    run("a", "{apiserver: {version: 1.30}}")
+        .exits(4)
+        .complains("wants kube-apiserver 1.30, and this host has 1.31.2, 1.34.9")
+        .complains("--kubernetes 1.30");
+    run("b", "{etcd: {version: 3.5, binary: etcd}}").exits(2).complains("s.yaml:1");
+}
+
+#[test]
+fn a_named_source_replaces_what_is_there_and_otherwise_that_stays_when_nothing_better_can_be_had() {
+    let place = Place::new()
+        .with_program("tools/etcd", script("etcd Version: 3.4.23"))
+        .with_program("tools/kube-apiserver", script("Kubernetes v1.34.1"));
+    let (empty, _) = mirror(Files::new());
+    chaos(&place, &["tools", "install"], &empty).exits(0).prints("etcd 3.4.23").complains("which has ended");
+    let from = ["tools", "install", "--from", "releases"];
+    chaos(&place, &from, &empty).exits(4).complains("cannot install etcd");
+    let (full, log) = mirror(releases());
+    chaos(&place, &from, &full).exits(0).prints("etcd 3.6.5").prints("kube-apiserver 1.34.9");
+    log.lock().unwrap().clear();
+    chaos(&place, &from, &full).exits(0);
+    assert_eq!(*log.lock().unwrap(), [""; 0]);
 }
 
 #[test]
