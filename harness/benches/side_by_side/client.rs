@@ -37,7 +37,13 @@ impl Sender {
     /// With `again`, each answer sends the next request.
     fn send(self: Rc<Self>, due: Instant, client: Rc<Client>, again: bool) {
         let record = Request { load: "api".into(), verb: "get".into(), ..Request::default() };
-        let shot = Shot { client: client.clone(), call: Call::get("/"), timeout: Time::secs(10), retries: 0, record };
+        let shot = Shot {
+            client: client.clone(),
+            call: Call::get("/"),
+            timeout: Time::secs(10),
+            retries: 0,
+            record,
+        };
         self.open_loop.clone().fire(due, shot, move |reply, _| {
             if again && self.going.get() {
                 self.send(Instant::now(), client, again);

@@ -21,7 +21,9 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<Exit> {
     let sources = Source::built_in();
-    let read = |source: &Source| Plan::new(source, &Overrides::default(), crate::tools::kustomize).map(|plan| plan.scenario);
+    let read = |source: &Source| {
+        Plan::new(source, &Overrides::default(), crate::tools::kustomize).map(|plan| plan.scenario)
+    };
     let all = sources.iter().map(|source| Ok((read(source)?, source.fix()))).collect::<Result<Vec<_>>>()?;
     if args.json {
         let describe = |(one, fix): &(Scenario, Option<&str>)| json!({"name": one.name, "description": one.description, "vars": one.vars, "fix": fix});

@@ -8,7 +8,10 @@ use super::{
     Exit,
     output::{note, print},
 };
-use crate::{scenario::{Program, Version}, tools::{self, Found, Method, Wanted}};
+use crate::{
+    scenario::{Program, Version},
+    tools::{self, Found, Method, Wanted},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -32,12 +32,21 @@ pub struct Reply {
 }
 
 pub fn is_protobuf(headers: &HeaderMap) -> bool {
-    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()))
+    headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(protobuf::MEDIA_TYPE.as_bytes()))
 }
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { method, path: path.into(), content_type: "application/json", body: body.into(), protobuf: false, gzip: false }
+        Self {
+            method,
+            path: path.into(),
+            content_type: "application/json",
+            body: body.into(),
+            protobuf: false,
+            gzip: false,
+        }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -71,7 +80,8 @@ impl Reply {
             body = whole.into();
         }
         let may_retry = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
-        let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let seconds =
+            headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
         let retry_after = seconds.filter(|_| may_retry).map(|seconds| Duration::from_secs(seconds.into()));
         Ok(Self { status, body, protobuf: is_protobuf(headers), gzip, retry_after })
     }

@@ -185,9 +185,13 @@ mod tests {
             flags.iter().map(|(flag, value)| format!("{flag}={value} ")).collect::<String>()
         };
         assert_eq!(flags("3.4.23", &[]), "snapshot-count=10000 ");
-        assert!(flags("3.5.30", &[]).ends_with("corrupt-check=true experimental-watch-progress-notify-interval=5s "));
+        assert!(
+            flags("3.5.30", &[])
+                .ends_with("corrupt-check=true experimental-watch-progress-notify-interval=5s ")
+        );
         assert!(flags("3.6.5", &[]).ends_with("InitialCorruptCheck=true watch-progress-notify-interval=5s "));
-        let theirs = ["--experimental-initial-corrupt-check", "--experimental-watch-progress-notify-interval=1s"];
+        let theirs =
+            ["--experimental-initial-corrupt-check", "--experimental-watch-progress-notify-interval=1s"];
         assert_eq!(flags("3.6.5", &theirs), "snapshot-count=10000 ");
     }
 }

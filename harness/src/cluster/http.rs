@@ -176,7 +176,8 @@ impl Client {
             Http::Two => builder.uri(uri.scheme(Scheme::HTTPS).authority(self.authority.clone()).build()?),
             Http::One => builder.uri(uri.build()?).header(header::HOST, self.authority.as_str()),
         };
-        let mut builder = builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
+        let mut builder =
+            builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
         if !call.body.is_empty() {
             builder = builder.header(header::CONTENT_TYPE, call.content_type);
         }
@@ -193,8 +194,11 @@ impl Client {
 
 impl Endpoint {
     async fn dial(&self) -> Result<Connection, NotDialled> {
-        let failed = |was_accepted: bool| move |error: anyhow::Error| NotDialled { text: format!("{error:#}"), was_accepted };
-        let stream = self.from.connect(self.address).await.context("cannot connect").map_err(failed(false))?;
+        let failed = |was_accepted: bool| {
+            move |error: anyhow::Error| NotDialled { text: format!("{error:#}"), was_accepted }
+        };
+        let stream =
+            self.from.connect(self.address).await.context("cannot connect").map_err(failed(false))?;
         self.greet(stream).await.map_err(failed(true))
     }
 

@@ -151,8 +151,7 @@ async fn examine(containers: &Containers, image: &Image, program: Program) -> Re
     let path = own.map_or(program.name(), String::as_str);
     let shown = format!("`{path} {}` in {}", banner::flag(program), image.name);
     let printed = containers.ask(image, vec![path.to_owned(), banner::flag(program).to_owned()]).await;
-    let version =
-        banner::read(&printed.with_context(|| format!("cannot run {shown}"))?, program, &shown)?;
+    let version = banner::read(&printed.with_context(|| format!("cannot run {shown}"))?, program, &shown)?;
     Found::checked(program, path.into(), version)
 }
 

@@ -25,7 +25,8 @@ impl Distribution {
 
     /// To be followed by a package's name.
     pub fn install_command(&self) -> Option<&'static str> {
-        let command = |id: &str| INSTALL_COMMANDS.lines().find_map(|line| line.strip_prefix(id)?.strip_prefix(' '));
+        let command =
+            |id: &str| INSTALL_COMMANDS.lines().find_map(|line| line.strip_prefix(id)?.strip_prefix(' '));
         [self.id.as_str()].into_iter().chain(self.like.split_whitespace()).find_map(command)
     }
 }

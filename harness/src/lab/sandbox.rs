@@ -76,7 +76,8 @@ fn enter_namespaces() -> Result<()> {
 /// What would let this user make namespaces on this host.
 fn remedy() -> String {
     let is = |name: &str, value: &str| {
-        fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|found| found.trim() == value)
+        fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")))
+            .is_ok_and(|found| found.trim() == value)
     };
     let switches = [("kernel.unprivileged_userns_clone", "1"), ("user.max_user_namespaces", "15000")];
     if let Some((name, value)) = switches.iter().find(|(name, _)| is(name, "0")) {

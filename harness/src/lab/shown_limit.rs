@@ -31,7 +31,8 @@ pub(super) fn serve(listener: &OwnedFd, limit: u64) {
         let caller = Pid::from_raw(call.pid as i32);
         let answer = RemoteIoVec { base: call.data.args[3] as usize, len: soft_and_hard.len() };
         // It must not go on with a limit that nobody wrote, by which it might take all memory.
-        if answer.base != 0 && process_vm_writev(caller, &[IoSlice::new(&soft_and_hard)], &[answer]).is_err() {
+        if answer.base != 0 && process_vm_writev(caller, &[IoSlice::new(&soft_and_hard)], &[answer]).is_err()
+        {
             let _ = kill(caller, Signal::SIGKILL);
         }
         let _ = sys::pretend(listener, call.id);

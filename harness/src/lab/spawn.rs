@@ -20,7 +20,9 @@ use tokio::sync::watch;
 
 use crate::{
     history::Exit,
-    lab::{Namespace, Output, Process, ProcessSpec, output::LAST_WORDS, sandbox::shell_status, shown_limit, sys},
+    lab::{
+        Namespace, Output, Process, ProcessSpec, output::LAST_WORDS, sandbox::shell_status, shown_limit, sys,
+    },
     scenario::Node,
 };
 
@@ -54,7 +56,9 @@ fn try_spawn(
     let network = namespace.as_fd().try_clone_to_owned()?;
     let as_init = spec.as_init;
     let filter: Option<Filter> = match (&spec.disk, spec.shown_nofile) {
-        (Some(_), _) => Some(|| sys::hold_syncs().context("a slow disk needs seccomp and Linux 5.19 or later")),
+        (Some(_), _) => {
+            Some(|| sys::hold_syncs().context("a slow disk needs seccomp and Linux 5.19 or later"))
+        }
         (None, Some(_)) => Some(|| Ok(sys::hold_descriptor_limits()?)),
         (None, None) => None,
     };

@@ -11,7 +11,11 @@ use serde_json::{Value, json};
 
 use super::schedule::Schedule;
 use crate::{
-    cluster::{Call, Cluster, Collection, LIMIT, Reply, protobuf::{self, ConfigMap, Decoded, ObjectMeta}, refused},
+    cluster::{
+        Call, Cluster, Collection, LIMIT, Reply,
+        protobuf::{self, ConfigMap, Decoded, ObjectMeta},
+        refused,
+    },
     history::{Event, Micros},
     scenario::{Requests, Verb},
 };
@@ -72,7 +76,10 @@ impl From<Decoded> for Object {
             Decoded::Status(status) => Self { code: status.code as u16, ..Self::default() },
             Decoded::Object(ObjectMeta { name, resource_version, mut annotations, .. }) => {
                 let annotations = Annotations { stamp: annotations.remove(STAMP).unwrap_or_default() };
-                Self { metadata: Metadata { name, resource_version, annotations, ..Metadata::default() }, code: 0 }
+                Self {
+                    metadata: Metadata { name, resource_version, annotations, ..Metadata::default() },
+                    code: 0,
+                }
             }
         }
     }
@@ -169,7 +176,9 @@ impl Store {
             Verb::Get => Call::get(path),
             Verb::List => Call::get(self.list_path()),
             Verb::Delete => Call::new(Method::DELETE, path, ""),
-            Verb::Create if sends_protobuf => self.in_protobuf(Method::POST, &self.collection.path, name, stamp()),
+            Verb::Create if sends_protobuf => {
+                self.in_protobuf(Method::POST, &self.collection.path, name, stamp())
+            }
             Verb::Update if sends_protobuf => self.in_protobuf(Method::PUT, &path, name, stamp()),
             Verb::Create => Call::post(&self.collection.path, &self.object(name, &stamp())),
             Verb::Patch => {

@@ -76,7 +76,9 @@ impl Kubelets {
 
 impl Pod {
     fn member(&self) -> Option<&Member> {
-        self.cluster.members().find(|member| member.node == self.node && member.program.name() == self.program)
+        self.cluster
+            .members()
+            .find(|member| member.node == self.node && member.program.name() == self.program)
     }
 
     async fn follow(self: Rc<Self>) {
@@ -151,14 +153,23 @@ impl Pod {
             member.declare_crash(exit);
         }
         let program = self.program.to_owned();
-        recorder.record(Event::PodStopped { t: recorder.now(), stopped, program, node, killed_for, last_words });
+        recorder.record(Event::PodStopped {
+            t: recorder.now(),
+            stopped,
+            program,
+            node,
+            killed_for,
+            last_words,
+        });
         self.open.update(|open| open - 1);
     }
 
     /// The kubelet's own words, if it began to stop the pod between two times.
     async fn killing_event(&self, from: Timestamp, to: Timestamp) -> Result<Option<String>> {
         let pod = self.attached.pod_name(self.node, self.program);
-        let path = format!("/api/v1/namespaces/kube-system/events?fieldSelector=reason=Killing,involvedObject.name={pod}");
+        let path = format!(
+            "/api/v1/namespaces/kube-system/events?fieldSelector=reason=Killing,involvedObject.name={pod}"
+        );
         let list = self.cluster.admin().call(&Call::get(path), Duration::from_secs(2)).await?.json()?;
         let is_meant = |event: &&serde_json::Value| {
             let time = event["lastTimestamp"].as_str().and_then(|text| text.parse::<Timestamp>().ok());
@@ -191,7 +202,9 @@ mod tests {
         let second = |number: u64| Micros(number * 1_000_000);
         let explained = |fails: fn(u64) -> bool, stopped: u64| {
             let probes = (0..stopped).step_by(5);
-            probes.fold(Liveness::default(), |seen, t| seen.after(fails(t), second(t))).explains(second(stopped))
+            probes
+                .fold(Liveness::default(), |seen, t| seen.after(fails(t), second(t)))
+                .explains(second(stopped))
         };
         assert_eq!(explained(|t| t <= 105, 120).unwrap(), "its liveness probe had failed for 105 s");
         assert_eq!(explained(|_| true, 50), None);

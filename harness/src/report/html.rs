@@ -194,7 +194,8 @@ mod tests {
     #[test]
     fn a_cell_is_coloured_by_its_verdict_and_never_by_its_text() {
         let rows = [["pass", "fail"], ["fail", "better"]].map(|row| row.map(str::to_owned).into());
-        let page = Table::new(&[], 2, rows).coloured(0, [Some(Verdict::Pass), Some(Verdict::Fail)]).to_string();
+        let page =
+            Table::new(&[], 2, rows).coloured(0, [Some(Verdict::Pass), Some(Verdict::Fail)]).to_string();
         assert!(page.contains(r#"<td class="pass">pass</td><td class="">fail</td>"#), "{page}");
         assert!(page.contains(r#"<td class="fail">fail</td><td class="">better</td>"#), "{page}");
     }

@@ -207,7 +207,8 @@ impl Default for Apiserver {
 impl Default for LoadBalancer {
     fn default() -> Self {
         Self {
-            binary: None, version: None,
+            binary: None,
+            version: None,
             image: None,
             args: Vec::new(),
             port: API_PORT,

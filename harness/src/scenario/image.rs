@@ -27,13 +27,18 @@ impl ImageName {
     /// Docker also takes an IPv6 address for a registry, which the OCI grammar does not. The digest is left for
     /// the engine to check.
     fn parse(written: &str) -> Option<Self> {
-        let (name, digest) = written.split_once('@').map_or((written, None), |(name, digest)| (name, Some(digest)));
+        let (name, digest) =
+            written.split_once('@').map_or((written, None), |(name, digest)| (name, Some(digest)));
         let address = name.split_once('/').filter(|(host, _)| host.starts_with('['));
         let reference: Reference = match address {
-            Some((host, path)) => host.parse::<Authority>().ok().and(format!("localhost/{path}").parse().ok())?,
+            Some((host, path)) => {
+                host.parse::<Authority>().ok().and(format!("localhost/{path}").parse().ok())?
+            }
             None => name.parse().ok()?,
         };
-        let is_digest = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c));
+        let is_digest = |text: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
+        };
         // Only a registry's host may have capitals.
         (digest.is_none_or(is_digest) && !reference.repository().contains(char::is_uppercase)).then(|| Self {
             written: written.to_owned(),
@@ -78,7 +83,9 @@ impl FromStr for ImageName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Self::parse(text.trim()).ok_or_else(|| {
-            format!("`{text}` is not an image's name\nwrite it as haproxy:2.8 or registry.k8s.io/etcd:3.5.21-0")
+            format!(
+                "`{text}` is not an image's name\nwrite it as haproxy:2.8 or registry.k8s.io/etcd:3.5.21-0"
+            )
         })
     }
 }

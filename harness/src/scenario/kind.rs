@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Diagnostic, IpFamily, MAX_CONTROL_PLANES, Problem, yaml::{self, Dialect, Yaml}};
+use super::{
+    Diagnostic, IpFamily, MAX_CONTROL_PLANES, Problem,
+    yaml::{self, Dialect, Yaml},
+};
 
 /// The number of control planes and the IP family in a kind `Cluster` file.
 pub fn kind_cluster(file: &str, text: &str) -> Result<(u8, IpFamily), Diagnostic> {
@@ -61,7 +64,8 @@ mod tests {
             ("fd00:10:96::/112,10.96.0.0/16", IpFamily::Ipv6),
         ] {
             let networking = format!("{{ipFamily: dual, serviceSubnet: '{subnets}'}}");
-            let text = format!("{{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, networking: {networking}}}");
+            let text =
+                format!("{{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, networking: {networking}}}");
             assert_eq!(kind_cluster("kind.yaml", &text).unwrap(), (1, family));
         }
     }

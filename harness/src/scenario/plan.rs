@@ -128,7 +128,8 @@ impl Plan {
         }
         for (index, step) in scenario.setup.iter().enumerate() {
             if let Some(path) = &step.apply {
-                self.manifests.insert(path.clone(), reader.objects(&format!("setup/{index}/apply"), path, kustomize)?);
+                self.manifests
+                    .insert(path.clone(), reader.objects(&format!("setup/{index}/apply"), path, kustomize)?);
             }
         }
         for (name, requests) in scenario.requests() {
@@ -241,7 +242,12 @@ impl Reader<'_> {
             .map_err(|_| self.refuse_at(key, format!("`{}` is a folder, not a file", path.display())))
     }
 
-    fn objects(&self, key: &str, path: &Path, kustomize: Kustomize) -> Result<Vec<serde_json::Value>, Diagnostic> {
+    fn objects(
+        &self,
+        key: &str,
+        path: &Path,
+        kustomize: Kustomize,
+    ) -> Result<Vec<serde_json::Value>, Diagnostic> {
         let files = match self.folder.kustomization(path) {
             Some(folder) => {
                 let built = kustomize(&folder).map_err(|why| self.refuse_at(key, why))?;

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Problem, Span, yaml::{self, Dialect, Yaml}};
+use super::{
+    Diagnostic, Problem, Span,
+    yaml::{self, Dialect, Yaml},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {

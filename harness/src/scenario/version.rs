@@ -57,7 +57,10 @@ impl Version {
         let is_usual = self.series() == shipped || (self.series() > shipped && !kubernetes.is_before(1, 35));
         let ended = if self.has_ended() { ", which has ended" } else { "" };
         (!is_usual).then(|| {
-            format!("kubeadm runs Kubernetes {} with etcd {shipped}, and this is {self}{ended}.", kubernetes.series())
+            format!(
+                "kubeadm runs Kubernetes {} with etcd {shipped}, and this is {self}{ended}.",
+                kubernetes.series()
+            )
         })
     }
 }

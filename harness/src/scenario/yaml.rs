@@ -199,7 +199,13 @@ impl Builder {
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some((span, anchor, children)) = self.open.pop() else { return Ok(()) };
                 let is_list = matches!(event, Event::SequenceEnd { .. });
-                (Yaml::new(if is_list { Value::List(children) } else { map(children, self.dialect)? }, span), anchor)
+                (
+                    Yaml::new(
+                        if is_list { Value::List(children) } else { map(children, self.dialect)? },
+                        span,
+                    ),
+                    anchor,
+                )
             }
             _ => return Ok(()),
         };

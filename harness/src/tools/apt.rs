@@ -75,7 +75,8 @@ impl Apt {
             return Ok(String::new());
         };
         let keys = format!("/usr/share/keyrings/{}-archive-keyring.gpg", distribution.id);
-        let line = |suite: &&str| format!("\ndeb [signed-by={keys} target=Packages] {mirror} {suite} {component}\n");
+        let line =
+            |suite: &&str| format!("\ndeb [signed-by={keys} target=Packages] {mirror} {suite} {component}\n");
         Ok(suites.iter().map(line).collect())
     }
 
@@ -84,7 +85,8 @@ impl Apt {
         let listing = run(self.command("apt-cache").args(["madison", ETCD]))?;
         let mut offers: Vec<(Version, &str)> = listing.lines().filter_map(offer).collect();
         let all: Vec<String> = offers.iter().map(|(version, _)| version.to_string()).collect();
-        let mut failure = anyhow!("it has {}", if all.is_empty() { "none".to_owned() } else { all.join(", ") });
+        let mut failure =
+            anyhow!("it has {}", if all.is_empty() { "none".to_owned() } else { all.join(", ") });
         offers.retain(|(version, _)| need.allows(version));
         offers.sort_by_key(|(version, _)| Reverse(need.rank(version)));
         for (_, name) in offers {
@@ -101,9 +103,11 @@ impl Apt {
     fn haproxy(&self, place: &Path) -> Result<PathBuf> {
         let simulate = ["-qq", "install", "--simulate", "--no-install-recommends", "haproxy"];
         let planned = run(self.command("apt-get").args(simulate))?;
-        let missing = planned.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_whitespace().next());
-        let libraries = missing
-            .filter(|name| name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-"));
+        let missing =
+            planned.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_whitespace().next());
+        let libraries = missing.filter(|name| {
+            name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-")
+        });
         self.extract(&libraries.chain(["haproxy"]).collect::<Vec<_>>(), place)?;
         launcher(Program::Haproxy, place)
     }

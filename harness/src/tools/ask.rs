@@ -22,7 +22,8 @@ pub struct Answer {
 pub fn ask(command: &mut Command, time: Duration, size: Size) -> Result<Answer> {
     let output = File::from(memfd_create("output", MFdFlags::MFD_CLOEXEC)?);
     let errors = File::from(memfd_create("errors", MFdFlags::MFD_CLOEXEC)?);
-    let mut child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
+    let mut child =
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
     let began = Instant::now();
     loop {
         let status = child.try_wait()?;

@@ -32,9 +32,16 @@ pub fn unpack(program: Program, place: &Path) -> Result<PathBuf> {
 
 /// Only the program and libraries: other packages bring folders that their owner could not remove.
 fn extract(rpm: &Path, program: Program, place: &Path) -> Result<()> {
-    let converted =
-        Command::new("rpm2archive").arg("-").stdin(File::open(rpm)?).output().context("cannot run rpm2archive")?;
-    ensure!(converted.status.success(), "rpm2archive failed: {}", String::from_utf8_lossy(&converted.stderr).trim());
+    let converted = Command::new("rpm2archive")
+        .arg("-")
+        .stdin(File::open(rpm)?)
+        .output()
+        .context("cannot run rpm2archive")?;
+    ensure!(
+        converted.status.success(),
+        "rpm2archive failed: {}",
+        String::from_utf8_lossy(&converted.stderr).trim()
+    );
     for entry in tar::Archive::new(GzDecoder::new(&converted.stdout[..])).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();

@@ -12,7 +12,10 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
-use super::{Found, apt, dnf, download::without_password, find, folder, inspect, installed, packages, releases, shelf, which};
+use super::{
+    Found, apt, dnf, download::without_password, find, folder, inspect, installed, packages, releases, shelf,
+    which,
+};
 use crate::{
     host::{Distribution, sudo},
     scenario::{Program, Version},
@@ -192,12 +195,21 @@ impl Installer<'_> {
         }
         fetched.into_iter().max_by_key(|(found, _)| need.rank(&found.version)).ok_or_else(|| {
             let folder = folder().display().to_string();
-            anyhow!("cannot install {program}{failures}\n{}; chaos looks in {folder} and on PATH", by_hand(program))
+            anyhow!(
+                "cannot install {program}{failures}\n{}; chaos looks in {folder} and on PATH",
+                by_hand(program)
+            )
         })
     }
 
     /// None if this host lacks the source's own program.
-    fn unpack(&mut self, method: Method, program: Program, need: &Need, place: &Path) -> Result<Option<Found>> {
+    fn unpack(
+        &mut self,
+        method: Method,
+        program: Program,
+        need: &Need,
+        place: &Path,
+    ) -> Result<Option<Found>> {
         let mut announce = |source: &str| (self.step)(&format!("getting {program} from {source}"));
         let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(which);
         let path = match (method, conda) {
@@ -214,7 +226,10 @@ impl Installer<'_> {
                 packages::conda(&conda, program, need.exact(), place)?
             }
             (Method::Releases, _) => {
-                announce(&releases::mirror().map_or("its makers' releases".to_owned(), |url| without_password(&url)));
+                announce(
+                    &releases::mirror()
+                        .map_or("its makers' releases".to_owned(), |url| without_password(&url)),
+                );
                 releases::fetch(program, need, place)?
             }
             _ => return Ok(None),

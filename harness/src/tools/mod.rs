@@ -27,7 +27,10 @@ pub use self::{
     kustomize::kustomize,
     packages::executable,
 };
-use crate::{host::sudo, scenario::{Plan, Program, Version}};
+use crate::{
+    host::sudo,
+    scenario::{Plan, Program, Version},
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Found {
@@ -44,8 +47,9 @@ pub fn folder() -> PathBuf {
         let folders: Vec<PathBuf> = sudo::homes().map(|home| home.join(".local/share/chaos/tools")).collect();
         folders.iter().find(|folder| folder.exists()).or(folders.first()).cloned().unwrap_or_default()
     };
-    let folder =
-        set("CHAOS_TOOLS").or(set("XDG_DATA_HOME").map(|data| data.join("chaos/tools"))).unwrap_or_else(in_a_home);
+    let folder = set("CHAOS_TOOLS")
+        .or(set("XDG_DATA_HOME").map(|data| data.join("chaos/tools")))
+        .unwrap_or_else(in_a_home);
     std::path::absolute(&folder).unwrap_or(folder)
 }
 

@@ -48,7 +48,8 @@ pub fn conda(conda: &Path, program: Program, version: Option<&Version>, place: &
 /// A script that runs an unpacked program with the libraries unpacked beside it.
 pub fn launcher(program: Program, place: &Path) -> Result<PathBuf> {
     let paths = FOLDERS.map(|folder| format!("{folder}/{program}"));
-    let path = paths.iter().find(|path| place.join(path).is_file()).context("the package has no such program")?;
+    let path =
+        paths.iter().find(|path| place.join(path).is_file()).context("the package has no such program")?;
     let libraries = library_folders().map(|folder| format!("$here/{folder}")).join(":");
     let script = format!(
         "#!/bin/sh\nhere=$(dirname \"$(readlink -f \"$0\")\")\n\
@@ -62,7 +63,13 @@ pub fn launcher(program: Program, place: &Path) -> Result<PathBuf> {
 
 fn library_folders() -> [String; 5] {
     let triplet = format!("{}-linux-gnu", env::consts::ARCH);
-    [format!("usr/lib/{triplet}"), format!("lib/{triplet}"), "usr/lib64".into(), "lib64".into(), "usr/lib".into()]
+    [
+        format!("usr/lib/{triplet}"),
+        format!("lib/{triplet}"),
+        "usr/lib64".into(),
+        "lib64".into(),
+        "usr/lib".into(),
+    ]
 }
 
 /// The machine code behind a program, which may be our launcher, and further folders that have its libraries.
@@ -71,7 +78,8 @@ pub fn executable(program: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
     if fs::File::open(&real)?.read_exact(&mut magic).is_ok() && magic == *b"\x7fELF" {
         return Ok((real, Vec::new()));
     }
-    let unpacked = FOLDERS.map(|folder| real.with_file_name(folder).join(real.file_name().unwrap_or_default()));
+    let unpacked =
+        FOLDERS.map(|folder| real.with_file_name(folder).join(real.file_name().unwrap_or_default()));
     let found = unpacked.into_iter().find(|path| path.is_file()).with_context(|| {
         format!("{} is a script, of which no image can be made\ngive the program itself as `binary`, or an `image`", program.display())
     })?;

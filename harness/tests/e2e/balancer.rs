@@ -208,7 +208,8 @@ fn a_file_written_for_other_hosts_serves_unchanged_without_root() {
 #[test]
 fn a_cap_that_only_haproxy_knows_of_is_measured() {
     let boot = "global\n  fd-hard-limit \"${CAP-900000}\"\nfrontend waiting\n  bind *:6443\n";
-    let scenario = "{cluster: {control_planes: 1, load_balancer: {boot: boot.cfg}}, load: {}, phases: [{for: 1s}]}";
+    let scenario =
+        "{cluster: {control_planes: 1, load_balancer: {boot: boot.cfg}}, load: {}, phases: [{for: 1s}]}";
     let run = Run::in_place(Place::new().with("boot.cfg", boot).with("s.yaml", scenario), &["s.yaml"]);
     let cap = run.exits(0).events("projection")[0]["cap"]["descriptors"].as_u64().unwrap();
     assert!((890_000..=900_000).contains(&cap), "{cap}");

@@ -112,7 +112,9 @@ phases:
     assert!(like.iter().all(|request| request["protobuf"] == true));
     assert!(like.iter().all(|request| request["version"].is_u64() == (request["verb"] != "delete")));
     assert!(like.iter().any(|request| request["gzip"] == true));
-    assert!(plain.iter().all(|request| ["protobuf", "gzip", "retries"].iter().all(|key| request[key].is_null())));
+    assert!(
+        plain.iter().all(|request| ["protobuf", "gzip", "retries"].iter().all(|key| request[key].is_null()))
+    );
     assert!(plain.iter().any(|request| request["status"] == 429));
     assert!(run.events("watch").iter().filter(|event| event["what"]["saw"]["lag"].is_f64()).count() > 20);
 

@@ -113,7 +113,10 @@ phases:
         .complains(&format!("refused the login for {name}"))
         .complains(&format!("docker login {}", registry.1));
     let helper = "#!/bin/sh\ncat >/dev/null; echo 'the keyring is locked' >&2; exit 1";
-    let helped = place.clone().with("helped/config.json", r#"{"credsStore": "mine"}"#).with_program("bin/docker-credential-mine", helper);
+    let helped = place
+        .clone()
+        .with("helped/config.json", r#"{"credsStore": "mine"}"#)
+        .with_program("bin/docker-credential-mine", helper);
     let mut command = helped.command(&ON_DOCKER);
     command.env("CHAOS_IMAGE_MIRROR", &mirror).env("DOCKER_CONFIG", "helped");
     command.env("PATH", format!("{}/bin:{}", place.0.display(), std::env::var("PATH").unwrap()));

@@ -53,9 +53,15 @@ fn haproxy_comes_from_dnf_with_the_libraries_that_it_needs() {
         haproxy.display()
     );
     let place = Place(folder.path().to_owned())
-        .with("a.spec", package("haproxy", "Requires: its-libs", "/usr/bin", &format!("'{}'", haproxy.display())))
+        .with(
+            "a.spec",
+            package("haproxy", "Requires: its-libs", "/usr/bin", &format!("'{}'", haproxy.display())),
+        )
         .with("b.spec", package("its-libs", "", "/usr/lib64", &linked));
-    shell(&place, r#"HOME=$PWD rpmbuild --quiet -bb --define "_topdir $PWD" a.spec b.spec; createrepo_c RPMS"#);
+    shell(
+        &place,
+        r#"HOME=$PWD rpmbuild --quiet -bb --define "_topdir $PWD" a.spec b.spec; createrepo_c RPMS"#,
+    );
 
     let serve = ["-u", "-m", "http.server", "--bind", "127.0.0.1", "--directory", "RPMS", "0"];
     let mut command = Command::new("python3");
@@ -68,7 +74,9 @@ fn haproxy_comes_from_dnf_with_the_libraries_that_it_needs() {
         tools::which("dnf").unwrap().display(),
         place.0.display()
     );
-    let place = place.with("repos/own.repo", format!("[own]\nbaseurl={url}\ngpgcheck=0\n")).with_program("bin/dnf", dnf);
+    let place = place
+        .with("repos/own.repo", format!("[own]\nbaseurl={url}\ngpgcheck=0\n"))
+        .with_program("bin/dnf", dnf);
 
     let mut install = place.command(&["tools", "install", "--from", "dnf", "--etcd", "3.99"]);
     let path = only(&place, &["rpm2archive", "dirname", "readlink", "kube-apiserver"]);
@@ -97,7 +105,11 @@ fn with_no_source_of_haproxy_make_demo_says_what_to_install_before_it_builds() {
 #[ignore = "needs root: make test-docker"]
 fn under_sudo_the_results_are_the_invoking_users() {
     let user = Unprivileged::new();
-    let place = user.place.clone().with("s.yaml", format!("{SMALL}load: {{}}\nphases: [{{for: 1s}}]")).with("roots", "");
+    let place = user
+        .place
+        .clone()
+        .with("s.yaml", format!("{SMALL}load: {{}}\nphases: [{{for: 1s}}]"))
+        .with("roots", "");
     let _turn = turn();
     let mut command = place.command(&["run", "s.yaml", "--backend", "docker"]);
     Run::read(place.clone(), command.env("SUDO_UID", "65534").output().unwrap().into()).exits(0);

@@ -31,9 +31,11 @@ y;Y;yes;Yes;YES;yEs;n;N;no;NO;on;On;off;OFF;true;True;TRUE;tRue;false;'yes';"040
 #[test]
 fn scalars_names_and_kustomizations_are_read_as_kubectl_reads_them() {
     let spellings: Vec<&str> = SPELLINGS.split(';').map(str::trim).collect();
-    let fields: String = spellings.iter().enumerate().map(|(index, text)| format!("  s{index}: {text}\n")).collect();
-    let widget =
-        |name: &str| format!("apiVersion: example.com/v1\nkind: Widget\nmetadata: {{name: {name}}}\nspec:\n{fields}");
+    let fields: String =
+        spellings.iter().enumerate().map(|(index, text)| format!("  s{index}: {text}\n")).collect();
+    let widget = |name: &str| {
+        format!("apiVersion: example.com/v1\nkind: Widget\nmetadata: {{name: {name}}}\nspec:\n{fields}")
+    };
     let scenario = r#"
 setup:
   - apply: config
@@ -44,7 +46,10 @@ load: {}
 phases: [{for: 1s}]"#;
     let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: 'Ops @ Zoë? #1', uid: x, resourceVersion: '9'}}";
     let place = Place::new()
-        .with("config/kustomization.yaml", "resources: [bases/crd.yaml]\nconfigMapGenerator: [{name: made, literals: [a=b]}]")
+        .with(
+            "config/kustomization.yaml",
+            "resources: [bases/crd.yaml]\nconfigMapGenerator: [{name: made, literals: [a=b]}]",
+        )
         .with("config/bases/crd.yaml", DEFINITION)
         .with("config/patch.yaml", "not: a manifest")
         .with("ours.yaml", widget("ours"))

@@ -74,7 +74,8 @@ fn a_wrong_or_damaged_page_is_refused() {
 fn pages_that_were_filtered_joined_or_cut_are_never_added_to_their_own_past() {
     let (old, new) = ((0.0015, 9000), (0.05, 100));
     let (before, after) = (page("a", &[old], &[]), page("a", &[old, new], &[]));
-    let filtered = |page: &str| page.split_inclusive('\n').filter(|line| line.contains("fsync")).collect::<String>();
+    let filtered =
+        |page: &str| page.split_inclusive('\n').filter(|line| line.contains("fsync")).collect::<String>();
     let place = Place::new()
         .with("before", &before)
         .with("joined", format!("{before}{after}"))
@@ -86,7 +87,10 @@ fn pages_that_were_filtered_joined_or_cut_are_never_added_to_their_own_past() {
         .with("restarted", page("a", &[new], &[]));
     place.chaos(&["calibrate", "joined"]).exits(2).complains("joined:39").complains("more than one page");
     place.chaos(&["calibrate", "before", "no-count"]).exits(2).complains("no-count:17: this page breaks off");
-    place.chaos(&["calibrate", "before", "no-id"]).exits(2).complains("no-id: this page has no `etcd_server_id`");
+    place
+        .chaos(&["calibrate", "before", "no-id"])
+        .exits(2)
+        .complains("no-id: this page has no `etcd_server_id`");
     place.chaos(&["calibrate", "filtered-1", "filtered-2"]).exits(2).complains("may or may not");
     // Counts that fell show that these are of two processes.
     place.chaos(&["calibrate", "filtered-1", "filtered-other"]).exits(0).prints("29000 syncs");

@@ -53,7 +53,10 @@ fn releases() -> Files {
         let archive = tar.into_inner().unwrap().finish().unwrap();
         let release = format!("/github.com/etcd-io/etcd/releases/download/v{version}");
         let sums = format!("00  other.zip\n{}  {name}.tar.gz\n", checksum(&archive));
-        files.extend([(format!("{release}/SHA256SUMS"), sums.into()), (format!("{release}/{name}.tar.gz"), archive)]);
+        files.extend([
+            (format!("{release}/SHA256SUMS"), sums.into()),
+            (format!("{release}/{name}.tar.gz"), archive),
+        ]);
     }
     files
 }
@@ -86,7 +89,8 @@ fn install(place: &Place, args: &[&str], env: &[(&str, String)]) -> Ended {
 
 /// With no package manager on PATH, and an HAProxy that is already there.
 fn chaos(place: &Place, args: &[&str], env: &[(&str, String)]) -> Ended {
-    let mut command = place.clone().with_program("tools/haproxy", script("HAProxy version 3.2.1")).command(args);
+    let mut command =
+        place.clone().with_program("tools/haproxy", script("HAProxy version 3.2.1")).command(args);
     command.env_clear().env("PATH", "").env("CHAOS_TOOLS", place.0.join("tools")).envs(env.iter().cloned());
     command.output().unwrap().into()
 }
@@ -106,7 +110,9 @@ fn etcd_follows_kubernetes_and_each_version_stays_for_a_scenario_to_pick() {
     chaos("tools install --kubernetes 1.31").exits(0).prints("etcd 3.5.30");
     log.lock().unwrap().clear();
     chaos("tools install --kubernetes 1.34").exits(0).prints("etcd 3.6.5").prints("kube-apiserver 1.34.9");
-    chaos("tools install --etcd 3.4").exits(0).complains("with etcd 3.6, and this is 3.4.23, which has ended");
+    chaos("tools install --etcd 3.4")
+        .exits(0)
+        .complains("with etcd 3.6, and this is 3.4.23, which has ended");
     chaos("doctor").prints("lacks versions kubeadm runs").prints("chaos tools install --etcd 3.6");
     assert_eq!(*log.lock().unwrap(), [""; 0]);
     assert_eq!(chaos("tools list").stdout.lines().count(), 6);
@@ -115,7 +121,9 @@ fn etcd_follows_kubernetes_and_each_version_stays_for_a_scenario_to_pick() {
         place.clone().with("s.yaml", format!("cluster: {cluster}\nphases: [{{for: 1s}}]"));
         chaos(&format!("run s.yaml --out {name}"))
     };
-    for (etcd, kubernetes, picked) in [("3.5", "1.31", ["3.5.30", "1.31.2"]), ("3.6.5", "v1.34", ["3.6.5", "1.34.9"])] {
+    for (etcd, kubernetes, picked) in
+        [("3.5", "1.31", ["3.5.30", "1.31.2"]), ("3.6.5", "v1.34", ["3.6.5", "1.34.9"])]
+    {
         run(etcd, &format!("{{etcd: {{version: {etcd}}}, apiserver: {{version: {kubernetes}}}}}"));
         let history = place.read(&format!("{etcd}/history.jsonl"));
         let start: serde_json::Value = serde_json::from_str(history.lines().next().unwrap()).unwrap();

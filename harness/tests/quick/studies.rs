@@ -23,7 +23,9 @@ use crate::{
 
 fn scenario(text: &str) -> Scenario {
     let source = Source { label: "s".into(), text: text.into(), folder: Folder::Disk(".".into()) };
-    Plan::new(&source, &Overrides::default(), chaos::tools::kustomize).unwrap_or_else(|error| panic!("{error}\n{text}")).scenario
+    Plan::new(&source, &Overrides::default(), chaos::tools::kustomize)
+        .unwrap_or_else(|error| panic!("{error}\n{text}"))
+        .scenario
 }
 
 #[test]

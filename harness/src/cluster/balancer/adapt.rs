@@ -11,8 +11,26 @@ const OVERHEAD: u64 = 1000;
 
 /// Every word that begins a section, and so ends `global`.
 const SECTIONS: [&str; 20] = [
-    "acme", "backend", "cache", "crt-store", "defaults", "fcgi-app", "frontend", "global", "healthcheck",
-    "http-errors", "listen", "log-forward", "log-profile", "mailers", "peers", "program", "resolvers", "ring", "traces", "userlist",
+    "acme",
+    "backend",
+    "cache",
+    "crt-store",
+    "defaults",
+    "fcgi-app",
+    "frontend",
+    "global",
+    "healthcheck",
+    "http-errors",
+    "listen",
+    "log-forward",
+    "log-profile",
+    "mailers",
+    "peers",
+    "program",
+    "resolvers",
+    "ring",
+    "traces",
+    "userlist",
 ];
 
 /// What the lab offers the load balancer.
@@ -150,7 +168,8 @@ mod tests {
     #[test]
     fn only_the_global_section_bounds_descriptors() {
         let addresses = BTreeMap::new();
-        let conditions = Conditions { addresses: &addresses, run_dir: Path::new("/run"), limit: 5000, nofile: None };
+        let conditions =
+            Conditions { addresses: &addresses, run_dir: Path::new("/run"), limit: 5000, nofile: None };
         for section in ["log-forward syslog", "fcgi-app php", "defaults", "frontend api"] {
             let text = format!("global\n  nbthread 1\n{section}\n  maxconn 100000\n");
             assert_eq!(adapt(&text, conditions), Adapted { text: text.clone(), ..Adapted::default() });

@@ -28,7 +28,7 @@ enum Limit {
 }
 
 fn has_usual_cap(version: &Version) -> bool {
-    !version.is_before(3, 1) || matches!(version.numbers(), [3, 0, 4..] | [2, 8, 11..])
+    !version.is_before(3, 1) || matches!(version.numbers(), [3, 0, (4..)] | [2, 8, (11..)])
 }
 
 impl Balancer {

@@ -81,20 +81,26 @@ pub fn by_process(mut pages: Vec<Page>) -> Result<Vec<Vec<Page>>, Diagnostic> {
 
 fn nameless(page: &Page, other: &Page) -> Diagnostic {
     let (page, other) = if page.member.is_none() { (page, other) } else { (other, page) };
-    Problem::new(format!("this page has no `{MEMBER}`, so it may or may not be of the member in {}", other.file))
-        .hint("pages of one member are subtracted, and those of two are added")
-        .hint(format!("save whole pages, or keep the lines `{MEMBER}` and `{STARTED}`"))
-        .in_file(&page.file, "")
+    Problem::new(format!(
+        "this page has no `{MEMBER}`, so it may or may not be of the member in {}",
+        other.file
+    ))
+    .hint("pages of one member are subtracted, and those of two are added")
+    .hint(format!("save whole pages, or keep the lines `{MEMBER}` and `{STARTED}`"))
+    .in_file(&page.file, "")
 }
 
 fn refuse_joined(text: &str) -> Result<(), Problem> {
     let mut seen = HashSet::new();
     for (index, line) in text.lines().map(str::trim).enumerate() {
-        let series = line.rsplit_once('}').or(line.split_once([' ', '\t'])).map_or(line, |(series, _)| series);
+        let series =
+            line.rsplit_once('}').or(line.split_once([' ', '\t'])).map_or(line, |(series, _)| series);
         if (line.starts_with(WAL_FSYNC) || line.starts_with(PEER_RTT)) && !seen.insert(series) {
-            return Err(Problem::new("this sample comes a second time, so the file holds more than one page")
-                .at(Span::line(index + 1))
-                .hint("save each page to a file of its own"));
+            return Err(Problem::new(
+                "this sample comes a second time, so the file holds more than one page",
+            )
+            .at(Span::line(index + 1))
+            .hint("save each page to a file of its own"));
         }
     }
     Ok(())

@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::{explore::Exploration, find::Search, shrink::Shrinking, sweep::Sweep};
 use crate::{
-    host::sudo,
     experiment::{Prepared, Shard, Venue, folder, stored_summary},
+    host::sudo,
     judge::Summary,
     report::study::Link,
     scenario::{Diagnostic, Problem, Scenario, derive_seed},

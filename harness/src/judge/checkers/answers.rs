@@ -34,10 +34,14 @@ impl Checker for Answers {
         for (name, keys) in run.start.scenario.requests().filter(|_| !run.timeline.trials.is_empty()) {
             let seen = self.0.get(name).copied().unwrap_or_default();
             if keys.protobuf && !seen.protobuf {
-                notes.caveats.insert(format!("No answer to `{name}` came in protobuf, which custom resources lack."));
+                notes
+                    .caveats
+                    .insert(format!("No answer to `{name}` came in protobuf, which custom resources lack."));
             }
             if keys.gzip && !seen.gzip {
-                notes.caveats.insert(format!("No answer to `{name}` was compressed: only those above 128 KiB are."));
+                notes
+                    .caveats
+                    .insert(format!("No answer to `{name}` was compressed: only those above 128 KiB are."));
             }
             if seen.retried > 0 {
                 notes.asides.push(format!(

@@ -93,12 +93,24 @@ mod tests {
         let pod = |program: &str, killed_for: Option<&str>| json!({"stopped": 11.0, "program": program, "node": "cp1", "killed_for": killed_for, "last_words": ["lost"]});
         let mut story = Story::checking("errors == 0");
         story.at(11.0, "stopped", stop("apiserver", "cp1", false));
-        story.clone().at(12.0, "pod_stopped", pod("kube-apiserver", None)).end().judge().fails_on("apiserver.crashes == 0");
+        story
+            .clone()
+            .at(12.0, "pod_stopped", pod("kube-apiserver", None))
+            .end()
+            .judge()
+            .fails_on("apiserver.crashes == 0");
         story.at(12.0, "pod_stopped", pod("kube-apiserver", Some("a probe failed")));
         story.at(12.0, "pod_stopped", pod("kube-scheduler", None));
         let judged = story.clone().end().judge();
-        judged.is(Pass).finds("The kubelet stopped kube-apiserver on cp1").finds("kube-scheduler on cp1 exited");
-        story.at(13.0, "stopped", stop("apiserver", "cp1", false)).end().judge().fails_on("apiserver.crashes == 0");
+        judged
+            .is(Pass)
+            .finds("The kubelet stopped kube-apiserver on cp1")
+            .finds("kube-scheduler on cp1 exited");
+        story
+            .at(13.0, "stopped", stop("apiserver", "cp1", false))
+            .end()
+            .judge()
+            .fails_on("apiserver.crashes == 0");
     }
 
     #[test]

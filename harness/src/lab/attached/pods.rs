@@ -21,7 +21,8 @@ impl Attached {
     }
 
     pub fn pod_name(&self, node: Node, program: &str) -> String {
-        let host = self.survey.nodes().find(|(found, _)| *found == node).map(|(_, container)| &container.name);
+        let host =
+            self.survey.nodes().find(|(found, _)| *found == node).map(|(_, container)| &container.name);
         format!("{program}-{}", host.map_or("", String::as_str))
     }
 
@@ -31,7 +32,8 @@ impl Attached {
         let pods = fs::read_dir(format!("/proc/{}/root/var/log/pods", self.roots[&node])).ok()?.flatten();
         let pods = pods.filter(|pod| pod.file_name().to_string_lossy().starts_with(&start));
         let logs = pods.filter_map(|pod| fs::read_dir(pod.path().join(program)).ok()).flatten().flatten();
-        let files = logs.filter_map(|log| Some((log.metadata().ok().filter(fs::Metadata::is_file)?, log.path())));
+        let files =
+            logs.filter_map(|log| Some((log.metadata().ok().filter(fs::Metadata::is_file)?, log.path())));
         let (found, path) = files.max_by_key(|(found, _)| found.modified().ok())?;
 
         let mut file = File::open(path).ok()?;
@@ -41,6 +43,11 @@ impl Attached {
         let text = String::from_utf8_lossy(&bytes);
         // Each line has a time, a stream and a flag in front.
         let lines: Vec<&str> = text.lines().filter_map(|line| line.splitn(4, ' ').nth(3)).collect();
-        Some(lines[lines.len().saturating_sub(TAIL_LINES)..].iter().map(|line| format!("{line:.300}")).collect())
+        Some(
+            lines[lines.len().saturating_sub(TAIL_LINES)..]
+                .iter()
+                .map(|line| format!("{line:.300}"))
+                .collect(),
+        )
     }
 }

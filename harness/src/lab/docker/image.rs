@@ -12,7 +12,11 @@ use std::{
 use anyhow::{Context, Result};
 use bollard::query_parameters::{CreateImageOptions, ListImagesOptions, RemoveImageOptions};
 use futures_util::TryStreamExt;
-use object::{Endianness, ReadCache, elf::FileHeader64, read::elf::{FileHeader, ProgramHeader}};
+use object::{
+    Endianness, ReadCache,
+    elf::FileHeader64,
+    read::elf::{FileHeader, ProgramHeader},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, engine};

@@ -65,7 +65,10 @@ fn podman_files() -> Vec<PathBuf> {
     let runtime = sudo::invoker().map(|user| format!("/run/user/{}", user.uid).into());
     let folders = runtime.into_iter().chain(variable("XDG_RUNTIME_DIR")).chain(variable("XDG_CONFIG_HOME"));
     let folders = folders.chain(sudo::homes().map(|home| home.join(".config")));
-    folders.map(|folder| folder.join("containers/auth.json")).chain(["/run/containers/0/auth.json".into()]).collect()
+    folders
+        .map(|folder| folder.join("containers/auth.json"))
+        .chain(["/run/containers/0/auth.json".into()])
+        .collect()
 }
 
 fn look_up(file: &[u8], server: &str) -> Result<Option<DockerCredential>, String> {
@@ -81,7 +84,10 @@ fn look_up(file: &[u8], server: &str) -> Result<Option<DockerCredential>, String
         Err(HelperCommunicationError) => {
             let config: serde_json::Value = serde_json::from_slice(file).unwrap_or_default();
             let helper = config["credHelpers"][server].as_str().or(config["credsStore"].as_str());
-            Err(format!("docker-credential-{} could not be run, or ended unasked; is it on PATH?", helper.unwrap_or("*")))
+            Err(format!(
+                "docker-credential-{} could not be run, or ended unasked; is it on PATH?",
+                helper.unwrap_or("*")
+            ))
         }
         Err(error) => Err(error.to_string().to_lowercase()),
     }

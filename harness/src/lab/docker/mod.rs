@@ -30,11 +30,11 @@ use rtnetlink::{LinkUnspec, packet_route::link::LinkAttribute};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    login::Login,
     containers::{Containers, HOLDER},
     engine::{Absent, Engine, is_missing},
     image::Image,
     leftovers::Leftovers,
+    login::Login,
     owner::Owner,
     turn::turn,
 };

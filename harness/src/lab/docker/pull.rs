@@ -11,7 +11,12 @@ use crate::scenario::ImageName;
 
 impl Engine {
     /// `progress` hears the bytes that have come, and of how many.
-    pub async fn pull(&self, image: &ImageName, login: Login, mut progress: impl FnMut(u64, u64)) -> Result<()> {
+    pub async fn pull(
+        &self,
+        image: &ImageName,
+        login: Login,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<()> {
         let options = CreateImageOptions {
             from_image: Some(image.repository()),
             tag: Some(image.version().to_owned()),

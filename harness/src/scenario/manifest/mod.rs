@@ -101,7 +101,10 @@ mod tests {
 
     #[test]
     fn a_name_is_any_that_a_path_can_hold() {
-        assert_eq!(read("metadata: {name: 'Ops team @ Zoë?'}").unwrap()["metadata"]["name"], "Ops team @ Zoë?");
+        assert_eq!(
+            read("metadata: {name: 'Ops team @ Zoë?'}").unwrap()["metadata"]["name"],
+            "Ops team @ Zoë?"
+        );
         for name in ["a/b", "a%2f", "..", "''", "no", "1e3"] {
             assert!(read(&format!("metadata:\n  name: {name}")).unwrap_err().contains("m.yaml:4"), "{name}");
         }
@@ -110,20 +113,25 @@ mod tests {
 
     #[test]
     fn a_saved_object_loses_what_tied_it_to_its_cluster() {
-        let saved = read("metadata: {name: a, namespace: '', uid: u, resourceVersion: '7', managedFields: [{}]}");
+        let saved =
+            read("metadata: {name: a, namespace: '', uid: u, resourceVersion: '7', managedFields: [{}]}");
         assert_eq!(saved.unwrap()["metadata"], json!({"name": "a"}));
     }
 
     #[test]
     fn what_json_cannot_hold_is_refused_with_its_line() {
         for value in [".inf", "-.Inf", ".NaN", "!!int x", "!!bool 1", "!!binary '*'"] {
-            assert!(read(&format!("metadata: {{name: a}}\nx: {value}")).unwrap_err().contains("m.yaml:4"), "{value}");
+            assert!(
+                read(&format!("metadata: {{name: a}}\nx: {value}")).unwrap_err().contains("m.yaml:4"),
+                "{value}"
+            );
         }
     }
 
     #[test]
     fn a_file_may_be_as_large_as_the_stated_limit() {
-        let one = format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\nx: {}\n---\n", "x".repeat(1_000_000));
+        let one =
+            format!("apiVersion: v1\nkind: A\nmetadata: {{name: a}}\nx: {}\n---\n", "x".repeat(1_000_000));
         assert_eq!(objects("m.yaml", &one.repeat(16)).unwrap().len(), 16);
     }
 }
