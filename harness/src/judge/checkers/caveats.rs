@@ -27,7 +27,6 @@ impl Checker for Caveats {
     fn notes(&self, run: &Run, notes: &mut Notes) {
         let caveats = &mut notes.caveats;
         caveats.extend(self.0.iter().cloned());
-        caveats.extend(unusual_etcd(run));
         caveats.extend(of_etcd(run).map(str::to_owned));
         for phase in run.phases().filter(|&phase| run.host.is_starved(run.phase_window(phase))) {
             caveats.insert(format!(
@@ -48,6 +47,7 @@ impl Checker for Caveats {
                 words::seconds(late.seconds())
             ));
         }
+        caveats.extend(unusual_etcd(run));
     }
 }
 
