@@ -40,6 +40,8 @@ pub struct Server {
     pub up: bool,
     /// False until its first health check has ended.
     pub checked: bool,
+    /// While a check is under way, HAProxy has forgotten the last one's HTTP status.
+    pub checking: bool,
     /// The last check's result, in HAProxy's words.
     pub reason: String,
 }
@@ -148,7 +150,7 @@ impl Stats {
                 "2" => {
                     let reason = [field("check_desc"), field("check_code"), field("last_chk")];
                     let reason: indexmap::IndexSet<&str> =
-                        reason.into_iter().filter(|part| !part.is_empty()).collect();
+                        reason.into_iter().filter(|part| !matches!(*part, "" | "0")).collect();
                     stats.servers.push(Server {
                         backend: field("pxname").to_owned(),
                         name: field("svname").to_owned(),
@@ -157,6 +159,7 @@ impl Stats {
                         up: field("status").starts_with("UP") || field("status") == "no check",
                         checked: !field("check_status").ends_with("INI")
                             || field("status").starts_with("MAINT"),
+                        checking: field("check_status").starts_with('*'),
                         reason: if reason.is_empty() {
                             field("status").to_owned()
                         } else {

@@ -55,7 +55,13 @@ impl Balancer {
             return Ok(());
         }
         let Err(error) = serves().await else { return Ok(()) };
-        let servers = self.stats().await.unwrap_or_default().servers;
+        let mut servers = Vec::new();
+        let between_checks = async || {
+            servers = self.stats().await?.servers;
+            anyhow::ensure!(servers.iter().all(|server| server.up || !server.checking));
+            Ok(())
+        };
+        let _ = eventually(Duration::from_secs(1), between_checks).await;
         let down = servers
             .iter()
             .filter(|server| !server.up)
