@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::ask::ask;
 use crate::scenario::{Program, Size, Version};
@@ -22,7 +22,7 @@ pub fn version_of(program: Program, path: &Path) -> Result<Version> {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
     }
     let answer = ask(&mut command, LIMIT, Size(1 << 20))
-        .with_context(|| format!("cannot run {shown}; is it really {program}?"))?;
+        .map_err(|error| anyhow!("cannot run {shown}: {error:#}\nis it really {program}?"))?;
     read(&(answer.output + &answer.errors), program, &shown)
 }
 

@@ -26,7 +26,7 @@ fn a_program_that_hangs_at_start_is_named() {
     let after_banner =
         |banner: &str| format!("case $1 in --version | -v) exec echo '{banner}' ;; esac; {hang}");
     let cases = [
-        ("etcd", hang.to_owned(), "--version` does not end"),
+        ("etcd", hang.to_owned(), "--version`: it does not end"),
         ("etcd", after_banner("etcd Version: 3.5.0"), "etcd on cp1 does not serve"),
         ("apiserver", after_banner("Kubernetes v1.34.0"), "kube-apiserver on cp1 was not ready after 40s"),
         ("load_balancer", after_banner("HAProxy version 2.8.0"), "`haproxy -c` did not end"),

@@ -80,6 +80,9 @@ fn ctrl_c_heals_judges_and_exits_130() {
     kill(Pid::from_raw(-(child.id() as i32)), Signal::SIGINT).unwrap();
     let run = Run::read(place, child.wait_with_output().unwrap().into());
     run.exits(130).says("doubts", "interrupted").ended.prints("INCONCLUSIVE");
-    assert!(run.list("faults").iter().all(|fault| fault["confirmed"] == true), "{}", run.ended.stderr);
+    let healed: Vec<_> =
+        run.events("healed").iter().map(|event| event["proof"]["confirmed"].clone()).collect();
+    assert_eq!(healed, [true, true], "{}", run.ended.stderr);
+    run.says("doubts", "of the 60.0 s planned");
     assert!(run.metric("requests") >= 100.0);
 }
