@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, output::print};
+use super::{ExitStatus, output::print};
 use crate::{
     experiment::calibrate::{Page, environment},
     report::printable,
@@ -20,8 +20,8 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let pages =
         args.files.iter().map(|file| Page::read(&file.display().to_string(), &text::read(file, MAX_PAGE)?));
-    print(&printable(&environment(pages.collect::<Result<_, _>>()?)?)).map(|()| Exit::Pass)
+    print(&printable(&environment(pages.collect::<Result<_, _>>()?)?)).map(|()| ExitStatus::Pass)
 }

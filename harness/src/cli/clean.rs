@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Exit, output::print};
+use super::{ExitStatus, output::print};
 use crate::{
     experiment::clean,
     lab::docker::{Absent, Engine},
@@ -16,7 +16,7 @@ pub struct Args {
     images: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let outcomes = clean::block_on(async {
         let engine = match Engine::connect().await {
             Err(error) if error.is::<Absent>() => {
@@ -38,6 +38,6 @@ pub fn main(args: &Args) -> Result<Exit> {
     Ok(outcomes
         .into_iter()
         .filter_map(|outcome| show(outcome).err())
-        .map(Exit::report)
-        .fold(Exit::Pass, Exit::max))
+        .map(ExitStatus::report)
+        .fold(ExitStatus::Pass, ExitStatus::max))
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{note, print, print_json},
 };
 use crate::{
@@ -43,7 +43,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let (mut a, b) = (runs_in(&args.a)?, runs_in(&args.b)?);
     if a != b {
         a.retain(|run| !b.contains(run));

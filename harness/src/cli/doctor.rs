@@ -6,7 +6,7 @@ use anyhow::Result;
 use procfs::Current;
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{print, print_json},
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         sandbox::{self, LAUNCHER, SELF},
     },
     report::terminal::coloured,
-    scenario::Program,
+    scenario::Tool,
     tools,
 };
 
@@ -26,17 +26,17 @@ pub const INSPECTOR: &str = "__inspect";
 /// Three apiservers with their etcd members.
 const MEMORY: u64 = 3 << 29;
 
-pub fn inspect() -> Result<Exit> {
-    print_json(&crate::lab::runtime()?.block_on(abilities::try_all())).map(|()| Exit::Pass)
+pub fn inspect() -> Result<ExitStatus> {
+    print_json(&crate::lab::runtime()?.block_on(abilities::try_all())).map(|()| ExitStatus::Pass)
 }
 
-pub fn main() -> Result<Exit> {
-    let program = |program: Program| {
+pub fn main() -> Result<ExitStatus> {
+    let program = |program: Tool| {
         tools::find(program).map(|found| format!("{} at {}", found.version, found.path.display()))
     };
     let mut all: Vec<Ability> =
-        Program::ALL.into_iter().map(|one| Ability::new(one.name(), true, program(one))).collect();
-    if let (Ok(etcd), Ok(apiserver)) = (tools::find(Program::Etcd), tools::find(Program::Apiserver)) {
+        Tool::ALL.into_iter().map(|one| Ability::new(one.name(), true, program(one))).collect();
+    if let (Ok(etcd), Ok(apiserver)) = (tools::find(Tool::Etcd), tools::find(Tool::Apiserver)) {
         let series = apiserver.version.shipped_etcd().series();
         let remark = etcd.version.unlike_production(&apiserver.version);
         let found = remark.map_or(Ok("they go together, as under kubeadm".to_owned()), |remark| {
@@ -102,5 +102,5 @@ pub fn main() -> Result<Exit> {
     } else {
         "\nThis host cannot run scenarios yet.\n"
     })?;
-    Ok(if can_run { Exit::Pass } else { Exit::CannotRun })
+    Ok(if can_run { ExitStatus::Pass } else { ExitStatus::CannotRun })
 }

@@ -10,17 +10,17 @@ use crate::{judge::Verdict, report::printable, runner::Failure};
 
 /// Ordered so that, over several scenarios, the greatest is the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
+pub enum ExitStatus {
     Pass,
     Inconclusive,
     Failed,
     CannotRun,
     BadInput,
     /// Another process's status, passed on.
-    Status(i32),
+    PassedOn(i32),
 }
 
-impl Exit {
+impl ExitStatus {
     /// Prints an error, and gives its code.
     pub fn report(error: anyhow::Error) -> Self {
         let failure = Failure::from(error);
@@ -30,11 +30,11 @@ impl Exit {
 
     /// A signal overrides any other ending.
     pub fn or_signal(self, signal: Option<Signal>) -> Self {
-        signal.map_or(self, |signal| Self::Status(128 + signal as i32))
+        signal.map_or(self, |signal| Self::PassedOn(128 + signal as i32))
     }
 }
 
-impl From<Verdict> for Exit {
+impl From<Verdict> for ExitStatus {
     fn from(verdict: Verdict) -> Self {
         match verdict {
             Verdict::Pass => Self::Pass,
@@ -44,15 +44,15 @@ impl From<Verdict> for Exit {
     }
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
+impl From<ExitStatus> for ExitCode {
+    fn from(exit: ExitStatus) -> Self {
         Self::from(match exit {
-            Exit::Pass => 0,
-            Exit::Failed => 1,
-            Exit::BadInput => 2,
-            Exit::Inconclusive => 3,
-            Exit::CannotRun => 4,
-            Exit::Status(status) => status as u8,
+            ExitStatus::Pass => 0,
+            ExitStatus::Failed => 1,
+            ExitStatus::BadInput => 2,
+            ExitStatus::Inconclusive => 3,
+            ExitStatus::CannotRun => 4,
+            ExitStatus::PassedOn(status) => status as u8,
         })
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
-use super::{Exit, options::Inputs, study::Common};
+use super::{ExitStatus, options::Inputs, study::Common};
 use crate::{
     experiment::{
         Shard,
@@ -43,7 +43,7 @@ pub struct Args {
     common: Common,
 }
 
-pub fn main(args: Args) -> Result<Exit> {
+pub fn main(args: Args) -> Result<ExitStatus> {
     let base = args.inputs.prepare(&args.scenario)?;
     let exploration =
         Exploration { kinds: args.faults, max_faults: args.max_faults, break_quorum: args.break_quorum };

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Exit, options::Inputs, study::Common};
+use super::{ExitStatus, options::Inputs, study::Common};
 use crate::experiment::study::{Question, Range, find::Search};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
     common: Common,
 }
 
-pub fn main(args: Args) -> Result<Exit> {
+pub fn main(args: Args) -> Result<ExitStatus> {
     let base = args.inputs.prepare(&args.scenario)?;
     let search = Search { range: args.vary, steps: args.steps, repeat: args.repeat };
 

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Exit, output::print};
+use super::{ExitStatus, output::print};
 use crate::{
     report::printable,
     scenario::{Problem, Source},
@@ -25,7 +25,7 @@ pub struct Args {
     from: Option<String>,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let has_extension = args.name.ends_with(".yaml") || args.name.ends_with(".yml");
     let path = PathBuf::from(if has_extension { args.name.clone() } else { format!("{}.yaml", args.name) });
     let (shown, stem) = (path.display().to_string(), path.file_stem().unwrap_or_default().to_string_lossy());
@@ -55,5 +55,5 @@ pub fn main(args: &Args) -> Result<Exit> {
         .flat_map(Source::companions)
         .map(|(file, _)| format!(", {}", folder.join(file).display()));
     print(&printable(&format!("wrote {shown}{}\nnext: chaos run {shown}\n", companions.collect::<String>())))
-        .map(|()| Exit::Pass)
+        .map(|()| ExitStatus::Pass)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{print, print_json},
 };
 use crate::{
@@ -19,7 +19,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let sources = Source::built_in();
     let read = |source: &Source| {
         Plan::new(source, &Overrides::default(), crate::tools::kustomize).map(|plan| plan.scenario)
@@ -27,7 +27,7 @@ pub fn main(args: &Args) -> Result<Exit> {
     let all = sources.iter().map(|source| Ok((read(source)?, source.fix()))).collect::<Result<Vec<_>>>()?;
     if args.json {
         let describe = |(one, fix): &(Scenario, Option<&str>)| json!({"name": one.name, "description": one.description, "vars": one.vars, "fix": fix});
-        return print_json(&all.iter().map(describe).collect::<Vec<_>>()).map(|()| Exit::Pass);
+        return print_json(&all.iter().map(describe).collect::<Vec<_>>()).map(|()| ExitStatus::Pass);
     }
     for (heading, are_incidents) in
         [("Scenarios:", false), ("Incidents, which fail until they are fixed:", true)]
@@ -36,5 +36,5 @@ pub fn main(args: &Args) -> Result<Exit> {
         let table = Table::new(&[], 2, group.map(|(one, _)| vec![one.name.clone(), one.description.clone()]));
         print(&format!("{heading}\n  {}\n\n", terminal::lines(&table).join("\n  ")))?;
     }
-    print("`chaos list --json` has the vars that `--set` can change, and `chaos init NAME` writes a copy to edit.\n").map(|()| Exit::Pass)
+    print("`chaos list --json` has the vars that `--set` can change, and `chaos init NAME` writes a copy to edit.\n").map(|()| ExitStatus::Pass)
 }

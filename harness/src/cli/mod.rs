@@ -28,7 +28,7 @@ use std::{env, ffi::OsString, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{exit::Exit, output::print};
+use self::{exit::ExitStatus, output::print};
 use crate::{
     host::sudo,
     lab::sandbox,
@@ -109,20 +109,20 @@ pub fn main() -> ExitCode {
     let _ = nix::sys::prctl::set_name(c"chaos");
     // The program's own further processes come first, before anything could start a thread.
     let result = match args.get(1).and_then(|first| first.to_str()) {
-        Some(sandbox::LAUNCHER) => sandbox::launch(&args[2..]).map(Exit::Status),
-        Some(sandbox::INIT) => sandbox::init(&args[2..]).map(Exit::Status),
+        Some(sandbox::LAUNCHER) => sandbox::launch(&args[2..]).map(ExitStatus::PassedOn),
+        Some(sandbox::INIT) => sandbox::init(&args[2..]).map(ExitStatus::PassedOn),
         Some(runner::RUNNER) => {
             let control = args.get(2).and_then(|fd| fd.to_str()?.parse().ok()).context("no control socket");
-            control.and_then(runner::main).map(|()| Exit::Pass)
+            control.and_then(runner::main).map(|()| ExitStatus::Pass)
         }
         Some(doctor::INSPECTOR) => doctor::inspect(),
         _ => dispatch(Cli::parse_from(args).command),
     };
     sudo::hand_over();
-    result.unwrap_or_else(Exit::report).into()
+    result.unwrap_or_else(ExitStatus::report).into()
 }
 
-fn dispatch(command: Command) -> Result<Exit> {
+fn dispatch(command: Command) -> Result<ExitStatus> {
     match command {
         Command::Run(args) => run::main(&args),
         Command::Validate(args) => validate::main(&args),
@@ -142,11 +142,11 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Calibrate(args) => calibrate::main(&args),
         Command::List(args) => list::main(&args),
         Command::Init(args) => init::main(&args),
-        Command::Schema => output::print_json(&Scenario::schema()).map(|()| Exit::Pass),
+        Command::Schema => output::print_json(&Scenario::schema()).map(|()| ExitStatus::Pass),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chaos", &mut script);
-            print(&String::from_utf8_lossy(&script)).map(|()| Exit::Pass)
+            print(&String::from_utf8_lossy(&script)).map(|()| ExitStatus::Pass)
         }
         Command::Doctor => doctor::main(),
         Command::Tools(command) => tools::main(command),

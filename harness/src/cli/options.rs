@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::output::note;
 use crate::{
-    experiment::{Prepared, Venue, venue::Choice},
+    experiment::{Prepared, Target, target::BackendKind},
     lab::network::ShaperChoice,
     runner::Failure,
     scenario::{Diagnostic, Overrides, Problem, Setting, Source},
@@ -24,7 +24,7 @@ pub struct Inputs {
 pub struct Lab {
     /// Where the nodes live [default: native]
     #[arg(long, value_enum)]
-    backend: Option<BackendChoice>,
+    backend: Option<BackendFlag>,
     /// What delays the packets
     #[arg(long, value_enum, default_value_t)]
     shaper: ShaperChoice,
@@ -40,7 +40,7 @@ pub struct Lab {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum BackendChoice {
+enum BackendFlag {
     /// Namespaces on this host
     Native,
     /// Containers on this host's Docker engine
@@ -75,8 +75,8 @@ pub fn one_source(argument: &str) -> Result<Source, Diagnostic> {
 
 impl Lab {
     /// Asks first, where the run would act on somebody's cluster.
-    pub fn venue(&self) -> Result<Venue> {
-        let backend = self.choice()?;
+    pub fn target(&self) -> Result<Target> {
+        let backend = self.backend_kind()?;
         if let Some(name) = self.attach.as_ref().filter(|_| !self.yes) {
             note(&format!(
                 "This injects faults into the existing cluster {name}, and whatever runs there will feel them.\n\
@@ -89,21 +89,21 @@ impl Lab {
         }
         // Only where it is used, since the variable may be set for good, or set to nothing.
         let mirror =
-            self.image_mirror.as_ref().filter(|mirror| !mirror.is_empty() && backend == Choice::Docker);
+            self.image_mirror.as_ref().filter(|mirror| !mirror.is_empty() && backend == BackendKind::Docker);
         let parse = |mirror: &String| {
             mirror.parse().map_err(|why| refusal(&format!("the image mirror `{mirror}`: {why}")))
         };
-        Ok(Venue { mirror: mirror.map(parse).transpose()?, backend, shaper: self.shaper })
+        Ok(Target { mirror: mirror.map(parse).transpose()?, backend, shaper: self.shaper })
     }
 
-    pub fn choice(&self) -> Result<Choice> {
+    pub fn backend_kind(&self) -> Result<BackendKind> {
         match (&self.attach, self.backend) {
-            (Some(_), Some(BackendChoice::Native)) => {
+            (Some(_), Some(BackendFlag::Native)) => {
                 Err(refusal("--attach needs Docker, not `--backend native`"))
             }
-            (Some(name), _) => Ok(Choice::Attach(name.clone())),
-            (None, Some(BackendChoice::Docker)) => Ok(Choice::Docker),
-            (None, _) => Ok(Choice::Native),
+            (Some(name), _) => Ok(BackendKind::Attach(name.clone())),
+            (None, Some(BackendFlag::Docker)) => Ok(BackendKind::Docker),
+            (None, _) => Ok(BackendKind::Native),
         }
     }
 }

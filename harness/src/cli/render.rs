@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{
-    Exit,
+    ExitStatus,
     options::Inputs,
     output::{note, print},
 };
@@ -26,7 +26,7 @@ pub struct Args {
     adapted: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let plan = args.inputs.prepare(&args.scenario)?.plan;
     let cluster = &plan.scenario.cluster;
     let (addresses, nofile) = (&wiring::addresses(cluster), cluster.load_balancer.nofile);
@@ -43,5 +43,5 @@ pub fn main(args: &Args) -> Result<Exit> {
     plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", one_line(warning))));
     adapted.caveats.iter().for_each(|caveat| note(&format!("a run here would note: {}", one_line(caveat))));
     let text = if args.adapted { adapted.text } else { text };
-    print(&format!("{}\n", text.trim_end_matches('\n'))).map(|()| Exit::Pass)
+    print(&format!("{}\n", text.trim_end_matches('\n'))).map(|()| ExitStatus::Pass)
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{note, print, print_json},
 };
 use crate::{
@@ -37,7 +37,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     match (args.paths.len(), folder::history_of(&args.paths[0])) {
         (1, Ok(history)) => one_run(args, &history),
         _ => merge(args),
@@ -45,7 +45,7 @@ pub fn main(args: &Args) -> Result<Exit> {
 }
 
 /// Shards of a sweep or an exploration give its answer, and those of `chaos run` one page of their runs.
-fn merge(args: &Args) -> Result<Exit> {
+fn merge(args: &Args) -> Result<ExitStatus> {
     // In a scenario's folder of studies, `latest` says which is meant.
     let latest = |path: &PathBuf| {
         Some(path.join(folder::LATEST)).filter(|latest| latest.is_dir()).unwrap_or(path.clone())
@@ -70,7 +70,7 @@ fn merge(args: &Args) -> Result<Exit> {
 }
 
 /// Exits as the run did.
-fn one_run(args: &Args, history: &Path) -> Result<Exit> {
+fn one_run(args: &Args, history: &Path) -> Result<ExitStatus> {
     let out = args.out.clone().unwrap_or_else(|| history.with_file_name(""));
     fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
     let (run, summary) = judge(history, &out)?;

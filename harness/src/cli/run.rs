@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{
-    Exit,
+    ExitStatus,
     options::{Inputs, Lab},
     output::{note, print, print_json_of},
     progress::Progress,
 };
 use crate::{
-    experiment::{Launch, Prepared, Shard, Signals, Venue, folder},
+    experiment::{Launch, Prepared, Shard, Signals, Target, folder},
     judge::{Summary, Verdict},
     report::{PAGE_FILE, one_line, terminal},
 };
@@ -36,10 +36,10 @@ pub struct Args {
     shard: Option<Shard>,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let all = args.inputs.prepare_all(&args.scenarios);
     let several = all.len() > 1;
-    let (mut exit, mut ready, mut outcomes) = (Exit::Pass, Vec::new(), Vec::new());
+    let (mut exit, mut ready, mut outcomes) = (ExitStatus::Pass, Vec::new(), Vec::new());
     // All bad input is reported before anything starts, and does not keep the rest from running.
     for (_, (label, prepared)) in
         all.into_iter().enumerate().filter(|(place, _)| Shard::has(args.shard, *place))
@@ -47,19 +47,19 @@ pub fn main(args: &Args) -> Result<Exit> {
         match prepared {
             Ok(prepared) => ready.push((label, prepared)),
             Err(diagnostic) => {
-                exit = Exit::report(diagnostic.into());
+                exit = ExitStatus::report(diagnostic.into());
                 outcomes.push(format!("{:<14} {}", "bad input", one_line(&label)));
             }
         }
     }
-    let venue = if ready.is_empty() { Venue::default() } else { args.lab.venue()? };
+    let target = if ready.is_empty() { Target::default() } else { args.lab.target()? };
     if let Some(out) = args.out.as_ref().filter(|_| several) {
         folder::claim(out)?;
     }
 
     let (signals, mut summaries) = (Signals::catch()?, Vec::new());
     for (label, prepared) in ready.into_iter().take_while(|_| signals.received().is_none()) {
-        let outcome = match run_one(args, prepared, &venue, several, &signals) {
+        let outcome = match run_one(args, prepared, &target, several, &signals) {
             Ok(summary) => {
                 exit = exit.max(summary.verdict.into());
                 summaries.push(summary);
@@ -68,7 +68,7 @@ pub fn main(args: &Args) -> Result<Exit> {
                 })
             }
             Err(error) => {
-                exit = exit.max(Exit::report(error));
+                exit = exit.max(ExitStatus::report(error));
                 None
             }
         };
@@ -85,12 +85,12 @@ pub fn main(args: &Args) -> Result<Exit> {
 fn run_one(
     args: &Args,
     prepared: Prepared,
-    venue: &Venue,
+    target: &Target,
     several: bool,
     signals: &Signals,
 ) -> Result<Summary> {
     let (scenario, fixed) = (&prepared.plan.scenario.clone(), prepared.fixed_command());
-    let launch = Launch::new(prepared, venue, signals, &mut Progress::new(scenario))?;
+    let launch = Launch::new(prepared, target, signals, &mut Progress::new(scenario))?;
     let out = match &args.out {
         Some(out) if several => folder::fresh(out, &scenario.slug())?,
         Some(out) => folder::claim(out)?,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Exit, study::Common};
+use super::{ExitStatus, study::Common};
 use crate::{
     experiment::{
         Prepared, SCENARIO_FILE, folder,
@@ -31,11 +31,11 @@ pub struct Args {
     common: Common,
 }
 
-pub fn main(args: Args) -> Result<Exit> {
+pub fn main(args: Args) -> Result<ExitStatus> {
     let history = folder::history_of(&args.run)?;
     let summary = Run::read(&history)?.summary();
     let (check, phase) = Shrinking::target(&summary, &args.check, &args.run.display().to_string())?;
-    if summary.setup.backend != args.common.lab.choice()?.capabilities().name {
+    if summary.setup.backend != args.common.lab.backend_kind()?.capabilities().name {
         let problem = Problem::new(format!(
             "this run's backend was `{}`, and it is shrunk on the same",
             summary.setup.backend

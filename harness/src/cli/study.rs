@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 use super::{
-    Exit,
+    ExitStatus,
     options::Lab,
     output::{note, print, print_json},
     progress::spinner,
@@ -50,13 +50,13 @@ impl Common {
         question: Question,
         shard: Option<Shard>,
         work: impl FnOnce(&mut Study<'_>) -> Result<Answer>,
-    ) -> Result<Exit> {
-        let venue = self.lab.venue()?;
+    ) -> Result<ExitStatus> {
+        let target = self.lab.target()?;
         let signals = Signals::catch()?;
         let mut audience = Progress { live: spinner(), current: String::new(), runs: 0 };
         let live = audience.live.clone();
         let setting = Setting {
-            venue: &venue,
+            target: &target,
             out: self.out.as_deref(),
             shard,
             signals: &signals,
@@ -71,7 +71,7 @@ impl Common {
         if !answer.complete {
             note("the same command carries on from here");
         }
-        Ok(Exit::from(answer.verdict).or_signal(signals.received()))
+        Ok(ExitStatus::from(answer.verdict).or_signal(signals.received()))
     }
 }
 

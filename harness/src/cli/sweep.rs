@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Exit, options::Inputs, study::Common};
+use super::{ExitStatus, options::Inputs, study::Common};
 use crate::experiment::{
     Shard,
     study::{Axis, Question, sweep::Sweep},
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 /// A point that fails its checks is part of the answer, and no failure of the command.
-pub fn main(args: Args) -> Result<Exit> {
+pub fn main(args: Args) -> Result<ExitStatus> {
     let (base, sweep) =
         (args.inputs.prepare(&args.scenario)?, Sweep { axes: args.vary, repeat: args.repeat });
 
@@ -38,5 +38,5 @@ pub fn main(args: Args) -> Result<Exit> {
         (answer, errors) = sweep.run(study)?;
         Ok(answer)
     })?;
-    Ok(errors.into_iter().map(Exit::report).fold(exit, Exit::max))
+    Ok(errors.into_iter().map(ExitStatus::report).fold(exit, ExitStatus::max))
 }

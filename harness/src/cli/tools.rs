@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{note, print},
 };
 use crate::{
-    scenario::{Program, Version},
+    scenario::{Tool, Version},
     tools::{self, Found, Method, Wanted},
 };
 
@@ -34,20 +34,20 @@ pub enum Command {
     Path,
 }
 
-pub fn main(command: Command) -> Result<Exit> {
+pub fn main(command: Command) -> Result<ExitStatus> {
     match command {
         Command::Install { kubernetes, etcd, from } => install(&Wanted { kubernetes, etcd, method: from }),
-        Command::List => list().map(|()| Exit::Pass),
-        Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| Exit::Pass),
+        Command::List => list().map(|()| ExitStatus::Pass),
+        Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| ExitStatus::Pass),
     }
 }
 
-fn show(program: Program, found: &Found) -> Result<()> {
+fn show(program: Tool, found: &Found) -> Result<()> {
     print(&format!("{program:<15} {:<8} {}\n", found.version, found.path.display()))
 }
 
-fn install(wanted: &Wanted) -> Result<Exit> {
-    let mut exit = Exit::Pass;
+fn install(wanted: &Wanted) -> Result<ExitStatus> {
+    let mut exit = ExitStatus::Pass;
     let mut versions = BTreeMap::new();
     for (program, outcome) in tools::install(wanted, note) {
         match outcome {
@@ -55,10 +55,10 @@ fn install(wanted: &Wanted) -> Result<Exit> {
                 show(program, &found)?;
                 versions.insert(program, found.version);
             }
-            Err(error) => exit = Exit::report(error),
+            Err(error) => exit = ExitStatus::report(error),
         }
     }
-    let pair = versions.get(&Program::Etcd).zip(versions.get(&Program::Apiserver));
+    let pair = versions.get(&Tool::Etcd).zip(versions.get(&Tool::Apiserver));
     if let Some(remark) = pair.and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes)) {
         note(&format!("note: {remark}"));
     }
@@ -67,7 +67,7 @@ fn install(wanted: &Wanted) -> Result<Exit> {
 
 /// Each program's default comes first.
 fn list() -> Result<()> {
-    for program in Program::ALL {
+    for program in Tool::ALL {
         let installed = tools::installed(program);
         let mut seen = BTreeSet::new();
         for found in installed.iter().filter(|found| seen.insert(&found.version)) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{
-    Exit,
+    ExitStatus,
     output::{note, print},
 };
 use crate::{
@@ -25,12 +25,12 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     write(folder::runs_in(&args.dir)?, &args.dir)
 }
 
 /// The runs may be anywhere, and the page goes into `dir`.
-pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<Exit> {
+pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
     let root = dir.canonicalize()?;
     let mut entries = Vec::new();
     for run in runs {
@@ -42,7 +42,7 @@ pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<Exit> {
     let (page, out) = (Page::new(entries), dir.join("index.html"));
     write_page(&out, &page.to_string())?;
     print(&format!("{}\n\n{}: {}\n", terminal::lines(&page.table()).join("\n"), page.headline, out.display()))
-        .map(|()| Exit::Pass)
+        .map(|()| ExitStatus::Pass)
 }
 
 /// A run that was killed has no summary and no report, so it gets them now.

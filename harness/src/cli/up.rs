@@ -13,7 +13,7 @@ use nix::{
 };
 
 use super::{
-    Exit,
+    ExitStatus,
     options::{Inputs, Lab},
     output::{note, print},
     progress::Progress,
@@ -45,7 +45,7 @@ pub struct Args {
     command: Vec<String>,
 }
 
-pub fn main(args: Args) -> Result<Exit> {
+pub fn main(args: Args) -> Result<ExitStatus> {
     let bare = Source {
         label: "up".to_owned(),
         text: BARE_CLUSTER.to_owned(),
@@ -57,9 +57,9 @@ pub fn main(args: Args) -> Result<Exit> {
         .as_ref()
         .map_or_else(|| bare(args.inputs.overrides()), |name| args.inputs.prepare(name))?;
     let prepared = prepared.without_phases()?;
-    let (venue, scenario) = (args.lab.venue()?, prepared.plan.scenario.clone());
+    let (target, scenario) = (args.lab.target()?, prepared.plan.scenario.clone());
     let signals = Signals::catch()?;
-    let launch = Launch::new(prepared, &venue, &signals, &mut Progress::new(&scenario))?;
+    let launch = Launch::new(prepared, &target, &signals, &mut Progress::new(&scenario))?;
 
     let is_shell = args.command.is_empty();
     let command =
@@ -83,8 +83,8 @@ pub fn main(args: Args) -> Result<Exit> {
     let judge = || judge(&out.join(history::FILE_NAME), &out);
     let status = status.and_then(|status| match status {
         Some(status) => {
-            args.out.is_some().then(judge).and_then(Result::err).map(Exit::report);
-            Ok(Exit::Status(status))
+            args.out.is_some().then(judge).and_then(Result::err).map(ExitStatus::report);
+            Ok(ExitStatus::PassedOn(status))
         }
         // The command never ran, as when the load balancer does not serve.
         None => judge().map(|(run, summary)| {
@@ -103,15 +103,15 @@ pub fn main(args: Args) -> Result<Exit> {
     Ok(status.or_signal(signals.first()))
 }
 
-pub fn inject(words: &[String]) -> Result<Exit> {
+pub fn inject(words: &[String]) -> Result<ExitStatus> {
     let text = words.join(" ");
     // A kind with no keys may go without its colon.
     let fault = if text.contains(':') { text } else { format!("{text}:") };
     order(&Order::Inject { fault, dir: env::current_dir()? })
 }
 
-pub fn order(order: &Order) -> Result<Exit> {
+pub fn order(order: &Order) -> Result<ExitStatus> {
     let answer = console::ask(order)?;
     print(&printable(&answer.text))?;
-    Ok(if answer.confirmed { Exit::Pass } else { Exit::Inconclusive })
+    Ok(if answer.confirmed { ExitStatus::Pass } else { ExitStatus::Inconclusive })
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    Exit,
+    ExitStatus,
     options::Inputs,
     output::{note, print, print_json_of},
 };
@@ -21,12 +21,12 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Result<Exit> {
+pub fn main(args: &Args) -> Result<ExitStatus> {
     let all = args.inputs.prepare_all(&args.scenarios);
-    let (several, mut exit, mut resolved) = (all.len() > 1, Exit::Pass, Vec::new());
+    let (several, mut exit, mut resolved) = (all.len() > 1, ExitStatus::Pass, Vec::new());
     for (label, prepared) in all {
         match prepared {
-            Err(diagnostic) => exit = Exit::report(diagnostic.into()),
+            Err(diagnostic) => exit = ExitStatus::report(diagnostic.into()),
             Ok(prepared) => {
                 prepared
                     .plan

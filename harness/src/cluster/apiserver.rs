@@ -5,53 +5,53 @@ use std::{rc::Rc, time::Duration};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Call, Client, Member, Site, member::command_line};
+use super::{Call, Client, Supervisor, RunContext, supervisor::command_line};
 use crate::{
     lab::ProcessSpec,
-    scenario::{ETCD_CLIENT_PORT, Http, IpFamily, Node, Program},
+    scenario::{ETCD_CLIENT_PORT, Http, IpFamily, Node, Tool},
 };
 
 pub struct Apiserver {
-    pub member: Member,
+    pub supervisor: Supervisor,
     /// An admin's client on the node itself, which no fault on the network touches.
     pub admin: Client,
-    site: Rc<Site>,
+    run: Rc<RunContext>,
 }
 
 impl Apiserver {
-    pub(super) fn new(site: &Rc<Site>, node: Node) -> Result<Self> {
-        let cluster = &site.plan.scenario.cluster;
+    pub(super) fn new(run: &Rc<RunContext>, node: Node) -> Result<Self> {
+        let cluster = &run.plan.scenario.cluster;
         let (certificate, key) =
-            (site.pki.file(&format!("{node}.crt")), site.pki.file(&format!("{node}.key")));
+            (run.pki.file(&format!("{node}.crt")), run.pki.file(&format!("{node}.key")));
         let (any, services) = match cluster.ip_family {
             IpFamily::Ipv4 => ("0.0.0.0", "10.96.0.0/16"),
             IpFamily::Ipv6 => ("::", "fd00:10:96::/112"),
         };
         let flags = vec![
             // With no default route it cannot find its own address.
-            ("advertise-address", site.lab.host(node).address.to_string()),
+            ("advertise-address", run.lab.host(node).address.to_string()),
             ("bind-address", any.to_owned()),
             ("secure-port", cluster.apiserver.port.to_string()),
             ("service-cluster-ip-range", services.to_owned()),
             ("etcd-servers", format!("https://127.0.0.1:{ETCD_CLIENT_PORT}")),
-            ("etcd-cafile", site.pki.file("ca.crt")),
+            ("etcd-cafile", run.pki.file("ca.crt")),
             ("etcd-certfile", certificate.clone()),
             ("etcd-keyfile", key.clone()),
             ("tls-cert-file", certificate),
             ("tls-private-key-file", key),
-            ("client-ca-file", site.pki.file("ca.crt")),
+            ("client-ca-file", run.pki.file("ca.crt")),
             ("authorization-mode", "Node,RBAC".to_owned()),
             ("allow-privileged", "true".to_owned()),
             ("service-account-issuer", "https://kubernetes.default.svc.cluster.local".to_owned()),
-            ("service-account-key-file", site.pki.file("sa.pub")),
-            ("service-account-signing-key-file", site.pki.file("sa.key")),
+            ("service-account-key-file", run.pki.file("sa.pub")),
+            ("service-account-signing-key-file", run.pki.file("sa.key")),
         ];
         let spec =
             ProcessSpec { args: command_line(flags, &cluster.apiserver.args), ..ProcessSpec::default() };
         Ok(Self {
-            member: Member::new(site, Program::Apiserver, node, spec)?,
-            admin: Client::new(site.eyes(node, cluster.api_port(node), Http::Two)),
-            site: site.clone(),
+            supervisor: Supervisor::new(run, Tool::Apiserver, node, spec)?,
+            admin: Client::new(run.local_endpoint(node, cluster.api_port(node), Http::Two)),
+            run: run.clone(),
         })
     }
 
@@ -62,12 +62,12 @@ impl Apiserver {
 
     /// Changes an object of its own, so that the write must reach etcd.
     pub async fn write(&self, limit: Duration) -> Result<()> {
-        let name = format!("chaos-health-{}", self.member.node);
-        let data = json!({"at": self.site.recorder.now().0.to_string()});
+        let name = format!("chaos-health-{}", self.supervisor.node);
+        let data = json!({"at": self.run.recorder.now().0.to_string()});
         let object =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
         let call =
-            Call::apply(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.site.namespace()), &object);
+            Call::apply(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.run.namespace()), &object);
         self.admin.call(&call, limit).await?.success().map(drop)
     }
 }

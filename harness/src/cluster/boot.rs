@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::try_join_all;
 
-use super::{Cluster, LIMIT, Member, eventually, first_crash, poll, services};
+use super::{Cluster, LIMIT, Supervisor, eventually, first_crash, poll, services};
 use crate::{
     history::quote,
-    scenario::{Node, Program},
+    scenario::{Node, Tool},
 };
 
 /// For each control plane, so that a large cluster on a small host has time.
@@ -20,31 +20,31 @@ const ELECTION_LIMIT: Duration = Duration::from_secs(10);
 impl Cluster {
     /// Starts etcd and the apiservers, and waits until they are ready, with `cp1` leading.
     pub async fn start_control_planes(&self) -> Result<()> {
-        let members = self.members().filter(|member| member.node != Node::Lb).collect();
-        let (member, exit) = tokio::select! {
+        let supervisors = self.supervisors().filter(|supervisor| supervisor.node != Node::Lb).collect();
+        let (supervisor, exit) = tokio::select! {
             ready = self.boot() => return ready,
-            crash = first_crash(members) => crash,
+            crash = first_crash(supervisors) => crash,
         };
-        // An apiserver gives up on a silent etcd after 20 s, and its last words say little of that.
-        if member.program == Program::Apiserver
-            && let Err(silent) = self.etcd_serves(member.node).await
+        // An apiserver gives up on a silent etcd after 20 s, and the end of its log say little of that.
+        if supervisor.program == Tool::Apiserver
+            && let Err(silent) = self.etcd_serves(supervisor.node).await
         {
-            bail!("{silent:#}\n{member} {exit}");
+            bail!("{silent:#}\n{supervisor} {exit}");
         }
-        bail!("{member} {exit}")
+        bail!("{supervisor} {exit}")
     }
 
     async fn boot(&self) -> Result<()> {
         // A new member asks each peer whether it has joined before. One that is not up refuses at once and one that
         // is up answers, but members that start together each wait 1 s for every other.
         for etcd in self.etcds.values() {
-            etcd.member.start().await?;
+            etcd.supervisor.start().await?;
             let _ = eventually(HEAD_START, async || etcd.metrics().await).await;
         }
-        try_join_all(self.apiservers.values().map(|apiserver| apiserver.member.start())).await?;
+        try_join_all(self.apiservers.values().map(|apiserver| apiserver.supervisor.start())).await?;
         for &node in self.apiservers.keys() {
-            for service in &self.site.plan.scenario.cluster.services {
-                services::start(&self.site, node, service).await?;
+            for service in &self.run.plan.scenario.cluster.services {
+                services::start(&self.run, node, service).await?;
             }
             self.wait_ready(node).await?;
         }
@@ -61,8 +61,8 @@ impl Cluster {
         self.etcd_serves(node).await?;
         bail!(
             "{} was not ready after {limit:?}: {error:#}{}",
-            apiserver.member,
-            last_words(&apiserver.member)
+            apiserver.supervisor,
+            log_tail(&apiserver.supervisor)
         )
     }
 
@@ -70,14 +70,14 @@ impl Cluster {
         let etcd = &self.etcds[&node];
         let status = tokio::select! {
             status = eventually(ELECTION_LIMIT, async || etcd.gateway.status().await) => status,
-            exit = etcd.member.crashed() => bail!("{} {exit}", etcd.member),
+            exit = etcd.supervisor.crashed() => bail!("{} {exit}", etcd.supervisor),
         };
         status
             .map(drop)
-            .map_err(|error| anyhow!("{} does not serve: {error:#}{}", etcd.member, last_words(&etcd.member)))
+            .map_err(|error| anyhow!("{} does not serve: {error:#}{}", etcd.supervisor, log_tail(&etcd.supervisor)))
     }
 }
 
-fn last_words(member: &Member) -> String {
-    quote(&member.process().map(|process| process.output().last_words()).unwrap_or_default())
+fn log_tail(supervisor: &Supervisor) -> String {
+    quote(&supervisor.process().map(|process| process.output().log_tail()).unwrap_or_default())
 }

@@ -19,46 +19,46 @@ impl Cluster {
         name: &str,
         account: Option<&str>,
     ) -> Result<ProcessSpec> {
-        let site = &self.site;
+        let run = &self.run;
         let balancer =
-            SocketAddr::new(site.lab.host(Node::Lb).address, site.plan.scenario.cluster.api_port(Node::Lb));
-        let own = if site.attached.is_some() { site.namespace() } else { "default".to_owned() };
+            SocketAddr::new(run.lab.host(Node::Lb).address, run.plan.scenario.cluster.api_port(Node::Lb));
+        let own = if run.attached.is_some() { run.namespace() } else { "default".to_owned() };
         let (namespace, user) = match account.and_then(|account| account.split_once('/')) {
             Some((namespace, name)) => (namespace, json!({"token": self.token(namespace, name).await?})),
             None => (
                 own.as_str(),
-                json!({"client-certificate": site.pki.file("admin.crt"), "client-key": site.pki.file("admin.key")}),
+                json!({"client-certificate": run.pki.file("admin.crt"), "client-key": run.pki.file("admin.key")}),
             ),
         };
         let mut kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "chaos", "cluster": {"server": format!("https://{balancer}"), "certificate-authority": site.pki.file("ca.crt")}}],
+            "clusters": [{"name": "chaos", "cluster": {"server": format!("https://{balancer}"), "certificate-authority": run.pki.file("ca.crt")}}],
             "users": [{"name": "chaos", "user": user}],
             "contexts": [{"name": "chaos", "context": {"cluster": "chaos", "user": "chaos", "namespace": namespace}}],
             "current-context": "chaos",
         });
-        if site.attached.is_some() {
+        if run.attached.is_some() {
             kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = super::pki::KUBEADM_API_NAME.into();
         }
-        let file = site.lab.scratch().join(format!("{name}.kubeconfig"));
+        let file = run.lab.scratch().join(format!("{name}.kubeconfig"));
         fs::write(&file, format!("{kubeconfig:#}\n"))?;
-        let out = site.out.join("out").join(name);
+        let out = run.out.join("out").join(name);
         fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
 
         let nodes: Vec<String> =
-            self.etcds.keys().map(|&node| format!("{node}={}", site.lab.host(node).address)).collect();
+            self.etcds.keys().map(|&node| format!("{node}={}", run.lab.host(node).address)).collect();
         let env = [
             ("KUBECONFIG", file.into()),
             // kubectl would otherwise leave a cache in the user's home.
-            ("KUBECACHEDIR", site.lab.scratch().join("kube-cache").into()),
+            ("KUBECACHEDIR", run.lab.scratch().join("kube-cache").into()),
             ("CHAOS_LB", balancer.to_string().into()),
             ("CHAOS_NODES", nodes.join(" ").into()),
             ("CHAOS_OUT", out.into()),
             ("PATH", crate::tools::path_with_tools()),
         ];
         let (program, args) = command.split_first().context("the command is empty")?;
-        let dir = site.plan.dir();
+        let dir = run.plan.dir();
         Ok(ProcessSpec {
             program: if program.contains('/') { dir.join(program) } else { program.into() },
             args: args.iter().map(Into::into).collect(),
@@ -75,7 +75,7 @@ impl Cluster {
         let mut reply = self.admin().call(&call, LIMIT).await?.json().map_err(|error| {
             let problem =
                 Problem::new(format!("no token for the service account {namespace}/{name}: {error}"));
-            problem.hint("create the account in a `setup` step").in_file(&self.site.plan.scenario.name, "")
+            problem.hint("create the account in a `setup` step").in_file(&self.run.plan.scenario.name, "")
         })?;
         Ok(reply["status"]["token"].take())
     }

@@ -7,17 +7,17 @@ use std::{net::SocketAddr, rc::Rc, time::Duration};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Call, Client, Endpoint, Member, Site, member::command_line};
+use super::{Call, Client, Endpoint, Supervisor, RunContext, supervisor::command_line};
 use crate::{
     lab::{Disk, ProcessSpec},
-    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Http, Node, Program, Version},
+    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Http, Node, Tool, Version},
 };
 
 const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
 const QUICK: Duration = Duration::from_secs(1);
 
 pub struct Etcd {
-    pub member: Member,
+    pub supervisor: Supervisor,
     /// Present only where the run may slow it.
     pub disk: Option<Disk>,
     pub gateway: Gateway,
@@ -37,20 +37,20 @@ pub struct Status {
 }
 
 impl Etcd {
-    pub(super) fn new(site: &Rc<Site>, node: Node, disk: Option<Disk>) -> Result<Self> {
-        let cluster = &site.plan.scenario.cluster;
+    pub(super) fn new(run: &Rc<RunContext>, node: Node, disk: Option<Disk>) -> Result<Self> {
+        let cluster = &run.plan.scenario.cluster;
         let url =
-            |node: Node, port: u16| format!("https://{}", SocketAddr::new(site.lab.host(node).address, port));
+            |node: Node, port: u16| format!("https://{}", SocketAddr::new(run.lab.host(node).address, port));
         let peers: Vec<String> = cluster
             .control_plane_nodes()
             .iter()
             .map(|&peer| format!("{peer}={}", url(peer, ETCD_PEER_PORT)))
             .collect();
         let (certificate, key) =
-            (site.pki.file(&format!("{node}.crt")), site.pki.file(&format!("{node}.key")));
+            (run.pki.file(&format!("{node}.crt")), run.pki.file(&format!("{node}.key")));
         let mut flags = vec![
             ("name", node.to_string()),
-            ("data-dir", site.lab.scratch().join(format!("etcd-{node}")).display().to_string()),
+            ("data-dir", run.lab.scratch().join(format!("etcd-{node}")).display().to_string()),
             (
                 "listen-client-urls",
                 format!("https://127.0.0.1:{ETCD_CLIENT_PORT},{}", url(node, ETCD_CLIENT_PORT)),
@@ -62,16 +62,16 @@ impl Etcd {
             ("initial-cluster", peers.join(",")),
             ("cert-file", certificate.clone()),
             ("key-file", key.clone()),
-            ("trusted-ca-file", site.pki.file("ca.crt")),
+            ("trusted-ca-file", run.pki.file("ca.crt")),
             ("client-cert-auth", "true".to_owned()),
             ("peer-cert-file", certificate),
             ("peer-key-file", key),
-            ("peer-trusted-ca-file", site.pki.file("ca.crt")),
+            ("peer-trusted-ca-file", run.pki.file("ca.crt")),
             ("peer-client-cert-auth", "true".to_owned()),
             // Otherwise it looks for journald when its parent is PID 1.
             ("log-outputs", "stderr".to_owned()),
         ];
-        if let Some(found) = site.parts.programs.get(&Program::Etcd) {
+        if let Some(found) = run.binaries.programs.get(&Tool::Etcd) {
             flags.extend(kubeadm_flags(&found.version, &cluster.etcd.args));
         }
         let mut spec = ProcessSpec {
@@ -84,13 +84,13 @@ impl Etcd {
             spec.env.push(("ETCD_UNSUPPORTED_ARCH".to_owned(), "arm64".into()));
         }
         Ok(Self {
-            member: Member::new(site, Program::Etcd, node, spec)?,
+            supervisor: Supervisor::new(run, Tool::Etcd, node, spec)?,
             disk,
             gateway: Gateway(Client::new(Endpoint {
-                tls: Some(site.pki.etcd_client()),
-                ..site.eyes(node, ETCD_CLIENT_PORT, Http::One)
+                tls: Some(run.pki.etcd_client()),
+                ..run.local_endpoint(node, ETCD_CLIENT_PORT, Http::One)
             })),
-            metrics: Client::new(Endpoint { tls: None, ..site.eyes(node, ETCD_METRICS_PORT, Http::One) }),
+            metrics: Client::new(Endpoint { tls: None, ..run.local_endpoint(node, ETCD_METRICS_PORT, Http::One) }),
         })
     }
 

@@ -12,7 +12,7 @@ use crate::scenario::Node;
 impl Cluster {
     /// The status of each member that can answer. One that a fault has frozen is not waited for.
     pub async fn statuses(&self) -> BTreeMap<Node, Status> {
-        let awake = self.etcds.iter().filter(|(_, etcd)| !etcd.member.is_frozen());
+        let awake = self.etcds.iter().filter(|(_, etcd)| !etcd.supervisor.is_frozen());
         join_all(awake.map(async |(&node, etcd)| Some((node, etcd.gateway.status().await.ok()?))))
             .await
             .into_iter()
@@ -39,9 +39,9 @@ impl Cluster {
     }
 
     /// One agreed leader, and a write through each apiserver. A node that crashed is left out.
-    async fn check_health(&self, patience: Duration) -> Result<()> {
+    async fn check_health(&self, limit: Duration) -> Result<()> {
         let is_whole = |node: &Node| {
-            !self.etcds[node].member.has_crashed() && !self.apiservers[node].member.has_crashed()
+            !self.etcds[node].supervisor.has_crashed() && !self.apiservers[node].supervisor.has_crashed()
         };
         let nodes: Vec<Node> = self.etcds.keys().copied().filter(is_whole).collect();
         let statuses = self.statuses().await;
@@ -55,10 +55,10 @@ impl Cluster {
             let apiserver = &self.apiservers[node];
             // A booting apiserver takes an admin's write before it would take anyone else's.
             apiserver
-                .check("/readyz", patience)
+                .check("/readyz", limit)
                 .await
-                .with_context(|| format!("{} is not ready", apiserver.member))?;
-            apiserver.write(patience).await.with_context(|| format!("a write through {node} failed"))
+                .with_context(|| format!("{} is not ready", apiserver.supervisor))?;
+            apiserver.write(limit).await.with_context(|| format!("a write through {node} failed"))
         };
         try_join_all(nodes.iter().map(write)).await.map(drop)
     }

@@ -73,7 +73,7 @@ impl Cluster {
 
     pub(super) async fn create_namespace(&self) -> Result<()> {
         self.apply(
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.site.namespace()}}),
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.run.namespace()}}),
         )
         .await
     }
@@ -97,7 +97,7 @@ impl Cluster {
                 ensure!(
                     verdict["status"]["allowed"] == true,
                     "{} does not authorise the load's user",
-                    apiserver.member
+                    apiserver.supervisor
                 );
                 Ok(())
             };

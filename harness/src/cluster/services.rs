@@ -9,14 +9,14 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 
-use super::Site;
+use super::RunContext;
 use crate::scenario::{Node, Service};
 
-pub(super) async fn start(site: &Site, node: Node, service: &Service) -> Result<()> {
-    let host = site.lab.host(node);
+pub(super) async fn start(run: &RunContext, node: Node, service: &Service) -> Result<()> {
+    let host = run.lab.host(node);
     let listener = host.namespace.listen(SocketAddr::new(host.address, service.port.get())).await;
     let listener = listener.with_context(|| format!("cannot serve port {} on {node}", service.port))?;
-    let tls = site.pki.server(node).filter(|_| service.tls).map(TlsAcceptor::from);
+    let tls = run.pki.server(node).filter(|_| service.tls).map(TlsAcceptor::from);
     let status = StatusCode::from_u16(service.status)?;
     tokio::spawn(async move {
         loop {

@@ -23,13 +23,13 @@ impl Cluster {
     /// Returns the time before which nothing should be measured.
     pub async fn set_up(&self) -> Result<Instant> {
         let mut calm = Instant::now();
-        for (index, step) in self.site.plan.scenario.setup.iter().enumerate() {
+        for (index, step) in self.run.plan.scenario.setup.iter().enumerate() {
             let Some(path) = &step.apply else {
                 self.run_step(&step.run, &format!("setup-{}", index + 1)).await?;
                 continue;
             };
-            self.site.recorder.stage(format!("applying {}", path.display()));
-            for object in &self.site.plan.manifests[path] {
+            self.run.recorder.stage(format!("applying {}", path.display()));
+            for object in &self.run.plan.manifests[path] {
                 let is_definition = object["kind"] == "CustomResourceDefinition";
                 let applied = if is_definition {
                     self.define(object).await
@@ -79,10 +79,10 @@ impl Cluster {
 
     async fn run_step(&self, command: &[String], name: &str) -> Result<()> {
         let shown = command.join(" ");
-        self.site.recorder.stage(format!("running {shown}"));
+        self.run.recorder.stage(format!("running {shown}"));
         let spec =
-            ProcessSpec { log: Some(self.site.log(name)), ..self.user_command(command, name, None).await? };
-        let process = self.site.lab.spawn(Node::Client, &spec).await?;
+            ProcessSpec { log: Some(self.run.log(name)), ..self.user_command(command, name, None).await? };
+        let process = self.run.lab.spawn(Node::Client, &spec).await?;
         let exit = tokio::time::timeout(COMMAND_LIMIT, process.wait()).await;
         let exit =
             exit.with_context(|| format!("the setup step `{shown}` did not end in {COMMAND_LIMIT:?}"))?;

@@ -6,7 +6,7 @@ use crate::{
     cluster,
     judge::words,
     lab::{
-        attached::Visit,
+        attached::RestoreRecord,
         docker::{self, Engine, Leftovers, Owner},
     },
 };
@@ -40,16 +40,16 @@ async fn after(engine: &Engine, owner: Owner, leftovers: &Leftovers) -> Result<S
         words::count(leftovers.containers.len(), "container"),
         words::count(leftovers.networks.len(), "network")
     );
-    if let Some(visit) = Visit::of(leftovers) {
+    if let Some(record) = RestoreRecord::of(leftovers) {
         let put_back = async {
             Engine::require_rights()?;
-            visit.restore(engine, owner).await?;
-            cluster::attached::leave(engine, &visit.cluster, &owner.name()).await
+            record.restore(engine, owner).await?;
+            cluster::attached::leave(engine, &record.cluster, &owner.name()).await
         };
         let ids: Vec<&str> = leftovers.containers.iter().map(|id| &id[..id.len().min(12)]).collect();
         let remedy = format!("`chaos clean` tries again, and `docker rm -f {}` gives up", ids.join(" "));
-        put_back.await.with_context(|| format!("{} is not yet as it was ({remedy})", visit.cluster))?;
-        text += &format!(", and put {} back as it was", visit.cluster);
+        put_back.await.with_context(|| format!("{} is not yet as it was ({remedy})", record.cluster))?;
+        text += &format!(", and put {} back as it was", record.cluster);
     }
     engine.remove(owner).await.map(|()| text)
 }

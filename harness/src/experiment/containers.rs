@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 
 use super::{Interrupted, Observer, Signals, clean};
 use crate::{
-    cluster::{Parts, balancer::Shipped},
+    cluster::{Binaries, balancer::Shipped},
     judge::words,
     lab::{
-        attached::{HAPROXY_FILE, Survey},
+        attached::{HAPROXY_FILE, DiscoveredCluster},
         docker::{Containers, Engine, HOLDER, Image, Login, Owner, Permit, is_missing},
     },
-    runner::Place,
-    scenario::{ImageName, Mirror, Plan, Program},
+    runner::BackendConfig,
+    scenario::{ImageName, Mirror, Plan, Tool},
     tools::{self, Found, banner},
 };
 
@@ -42,10 +42,10 @@ pub async fn tidy_engine(observer: &mut dyn Observer) -> Result<Engine> {
     Ok(engine)
 }
 
-pub fn for_attaching(survey: Survey, signals: &Signals, observer: &mut dyn Observer) -> Result<Place> {
+pub fn for_attaching(discovered: DiscoveredCluster, signals: &Signals, observer: &mut dyn Observer) -> Result<BackendConfig> {
     wait_for(signals, async {
         let containers = Containers { engine: Engine::connect().await?, owner: Owner::new()? };
-        Ok(Place::Attached(permit(&containers, observer).await?, Box::new(survey)))
+        Ok(BackendConfig::Attached(permit(&containers, observer).await?, Box::new(discovered)))
     })
 }
 
@@ -54,13 +54,13 @@ pub fn for_docker(
     mirror: Option<&Mirror>,
     signals: &Signals,
     observer: &mut dyn Observer,
-) -> Result<(Parts, Place)> {
+) -> Result<(Binaries, BackendConfig)> {
     let (owner, mut has_engine) = (Owner::new()?, false);
     let provided = wait_for(signals, async {
         let containers = Containers { engine: tidy_engine(observer).await?, owner };
         has_engine = true;
-        let place = Place::Docker(permit(&containers, observer).await?);
-        Ok((parts(&containers, plan, mirror, observer).await?, place))
+        let backend = BackendConfig::Docker(permit(&containers, observer).await?);
+        Ok((binaries(&containers, plan, mirror, observer).await?, backend))
     });
     // Asking an image anything takes a container.
     let cleaned = if has_engine { clean::after_own(owner) } else { Ok(()) };
@@ -75,14 +75,14 @@ async fn permit(containers: &Containers, observer: &mut dyn Observer) -> Result<
     })
 }
 
-async fn parts(
+async fn binaries(
     containers: &Containers,
     plan: &Plan,
     mirror: Option<&Mirror>,
     observer: &mut dyn Observer,
-) -> Result<Parts> {
-    let mut parts = Parts::default();
-    for program in Program::ALL {
+) -> Result<Binaries> {
+    let mut binaries = Binaries::default();
+    for program in Tool::ALL {
         let (image, found) = match plan.scenario.cluster.program(program).1 {
             None => {
                 let Found { path, version } = tools::find_for(plan, program)?;
@@ -92,17 +92,17 @@ async fn parts(
             Some(name) => {
                 let image = obtain(&containers.engine, name, mirror, observer).await?;
                 let mut found = examine(containers, &image, program).await?;
-                if program == Program::Haproxy {
+                if program == Tool::Haproxy {
                     let (first, shipped) = as_shipped(containers, &image).await?;
-                    (found.path, parts.shipped) = (first.into(), Some(shipped));
+                    (found.path, binaries.shipped) = (first.into(), Some(shipped));
                 }
                 (image, found)
             }
         };
-        parts.images.insert(program, image);
-        parts.programs.insert(program, found);
+        binaries.images.insert(program, image);
+        binaries.programs.insert(program, found);
     }
-    Ok(parts)
+    Ok(binaries)
 }
 
 async fn host_image(
@@ -146,7 +146,7 @@ async fn obtain(
 }
 
 /// As kubeadm does, it calls the program by name, unless the image's own command has a path for it.
-async fn examine(containers: &Containers, image: &Image, program: Program) -> Result<Found> {
+async fn examine(containers: &Containers, image: &Image, program: Tool) -> Result<Found> {
     let own = image.command.iter().find(|word| Path::new(word).ends_with(program.name()));
     let path = own.map_or(program.name(), String::as_str);
     let shown = format!("`{path} {}` in {}", banner::flag(program), image.name);

@@ -10,7 +10,7 @@ mod prepared;
 mod shard;
 mod signals;
 pub mod study;
-pub mod venue;
+pub mod target;
 
 pub use self::{
     launch::{Launch, SCENARIO_FILE, judge, stored_summary},
@@ -18,5 +18,5 @@ pub use self::{
     prepared::Prepared,
     shard::Shard,
     signals::{Interrupted, Signals},
-    venue::Venue,
+    target::Target,
 };

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use super::stage::{Stage, list};
+use super::context::{FaultContext, list};
 use crate::{
     cluster::{
         Etcd,
@@ -18,11 +18,11 @@ use crate::{
 
 const LIMIT: Duration = Duration::from_secs(120);
 
-pub async fn play(keys: &Defragment, stage: &Stage) -> Result<()> {
-    let nodes = stage.resolve(&keys.node).await?;
-    stage.begin(format!("defragment etcd on {}", list(&nodes)), &nodes);
-    let done = try_join_all(nodes.iter().map(|node| defragment(&stage.cluster.etcds[node]))).await;
-    stage.injected(done.map(|done| {
+pub async fn play(keys: &Defragment, context: &FaultContext) -> Result<()> {
+    let nodes = context.resolve(&keys.node).await?;
+    context.begin(format!("defragment etcd on {}", list(&nodes)), &nodes);
+    let done = try_join_all(nodes.iter().map(|node| defragment(&context.cluster.etcds[node]))).await;
+    context.injected(done.map(|done| {
         let (notes, members): (Vec<_>, Vec<_>) = done.into_iter().unzip();
         Proof::new(true, list(notes)).with("members", members)
     }));
@@ -39,7 +39,7 @@ async fn defragment(etcd: &Etcd) -> Result<(String, serde_json::Value)> {
     let (before, size_before) = read().await?;
     etcd.gateway.defragment(LIMIT).await?;
     let (after, size_after) = read().await?;
-    let (node, since) = (etcd.member.node, after.plus(&before, -1.0));
+    let (node, since) = (etcd.supervisor.node, after.plus(&before, -1.0));
     ensure!(since.count > 0.0, "etcd on {node} counts no defragmentation");
     Ok((
         format!(

@@ -1,6 +1,6 @@
 //! `environment`: delays and slow disks that are confirmed as faults are, and never healed.
 
-use super::{Faults, Stage, netem, slow_disk};
+use super::{Faults, FaultContext, netem, slow_disk};
 use crate::{
     lab::network::{Effect, Impairment, Noise, Route},
     scenario::{Node, Spread},
@@ -8,13 +8,13 @@ use crate::{
 
 impl Faults {
     pub async fn establish_environment(&self) {
-        let environment = &self.cluster.site.plan.scenario.environment;
+        let environment = &self.cluster.run.plan.scenario.environment;
         let control_planes: Vec<Node> = self.cluster.etcds.keys().copied().collect();
-        let stage = || Stage::standing(self.next_id(), self.cluster.clone(), self.network.clone());
+        let context = || FaultContext::standing(self.next_id(), self.cluster.clone(), self.network.clone());
         if let Some(fsync) = environment.fsync {
-            let stage = stage();
-            stage.begin(format!("fsync {fsync}"), &control_planes);
-            stage.injected(slow_disk::inject(&control_planes, fsync, &stage).await);
+            let context = context();
+            context.begin(format!("fsync {fsync}"), &control_planes);
+            context.injected(slow_disk::inject(&control_planes, fsync, &context).await);
         }
         let links = [
             ("peer_rtt", environment.peer_rtt, &control_planes[..]),
@@ -22,9 +22,9 @@ impl Faults {
         ];
         for (name, rtt, nodes) in links {
             if let Some(rtt) = rtt.filter(|_| nodes.len() > 1) {
-                let stage = stage();
-                stage.begin(format!("{name} {rtt}"), nodes);
-                stage.injected(netem::inject(round_trips(nodes, rtt), &stage).await);
+                let context = context();
+                context.begin(format!("{name} {rtt}"), nodes);
+                context.injected(netem::inject(round_trips(nodes, rtt), &context).await);
             }
         }
     }

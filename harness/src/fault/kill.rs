@@ -9,37 +9,37 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
 use nix::sys::signal::{Signal, kill};
 
-use super::stage::{Stage, list};
+use super::context::{FaultContext, list};
 use crate::{
-    cluster::{Member, eventually, poll},
+    cluster::{Supervisor, eventually, poll},
     history::{Micros, Proof},
     lab::procs,
-    scenario::{Kill, Process},
+    scenario::{Kill, ProcessSelector},
 };
 
 /// An apiserver that is asked to stop waits up to a minute for its watches.
 const EXIT_LIMIT: Duration = Duration::from_secs(90);
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-pub async fn play(keys: &Kill, stage: &Stage) -> Result<()> {
-    let nodes = stage.resolve(&keys.node).await?;
-    let members = stage.cluster.members_on(&nodes, keys.process);
+pub async fn play(keys: &Kill, context: &FaultContext) -> Result<()> {
+    let nodes = context.resolve(&keys.node).await?;
+    let supervisors = context.cluster.supervisors_on(&nodes, keys.process);
     let signal: Signal = format!("SIG{:?}", keys.signal).to_uppercase().parse()?;
-    stage.begin(format!("{signal} to {}", keys.process.on(&list(&nodes))), &nodes);
+    context.begin(format!("{signal} to {}", keys.process.on(&list(&nodes))), &nodes);
 
-    let stops = join_all(members.iter().map(|member| stop(member, keys.process, signal, stage))).await;
-    stage.injected(stops.into_iter().collect::<Result<Vec<_>>>().map(|stops| proof(&members, &stops)));
-    stage.healing().await;
+    let stops = join_all(supervisors.iter().map(|supervisor| stop(supervisor, keys.process, signal, context))).await;
+    context.injected(stops.into_iter().collect::<Result<Vec<_>>>().map(|stops| proof(&supervisors, &stops)));
+    context.healing().await;
     let starts: Result<Vec<String>> =
-        join_all(members.iter().map(|member| restart(member, stage))).await.into_iter().collect();
-    stage.healed(starts.map(|starts| Proof::new(true, list(starts))));
+        join_all(supervisors.iter().map(|supervisor| restart(supervisor, context))).await.into_iter().collect();
+    context.healed(starts.map(|starts| Proof::new(true, list(starts))));
     Ok(())
 }
 
 /// How a process ended, and after how long; None if another fault had ended it already.
 type Stop = Option<(String, Duration)>;
 
-fn proof(members: &[&Member], stops: &[Stop]) -> Proof {
+fn proof(supervisors: &[&Supervisor], stops: &[Stop]) -> Proof {
     let describe = |stop: &Stop| match stop {
         Some((how, took)) if *took >= Duration::from_secs(1) => {
             format!("{how} after {:.1} s", took.as_secs_f64())
@@ -48,26 +48,26 @@ fn proof(members: &[&Member], stops: &[Stop]) -> Proof {
         None => "was already down".to_owned(),
     };
     let processes: BTreeMap<String, String> =
-        members.iter().zip(stops).map(|(member, stop)| (member.to_string(), describe(stop))).collect();
+        supervisors.iter().zip(stops).map(|(supervisor, stop)| (supervisor.to_string(), describe(stop))).collect();
     let slowest = stops.iter().flatten().map(|(_, took)| Micros::from(*took)).max();
-    Proof::new(slowest.is_some(), list(processes.iter().map(|(member, how)| format!("{member} {how}"))))
+    Proof::new(slowest.is_some(), list(processes.iter().map(|(supervisor, how)| format!("{supervisor} {how}"))))
         .with("processes", processes)
         .with("exit_s", slowest)
 }
 
-async fn stop(member: &Member, which: Process, signal: Signal, stage: &Stage) -> Result<Stop> {
-    let held_down = member.kills.replace(member.kills.get() + 1) > 0;
-    let Some(process) = member.process() else {
-        ensure!(held_down, "{member} was not running");
+async fn stop(supervisor: &Supervisor, which: ProcessSelector, signal: Signal, context: &FaultContext) -> Result<Stop> {
+    let held_down = supervisor.kills.replace(supervisor.kills.get() + 1) > 0;
+    let Some(process) = supervisor.process() else {
+        ensure!(held_down, "{supervisor} was not running");
         return Ok(None);
     };
     let began = Instant::now();
-    let pids = stage.cluster.pids(member, which)?;
+    let pids = context.cluster.pids(supervisor, which)?;
     // The load balancer's master goes with its worker.
-    member.expect_stop();
+    supervisor.expect_stop();
     pids.iter().for_each(|&pid| _ = kill(pid, signal));
-    let survived = || format!("{member} still runs after {signal}");
-    if which == Process::Worker {
+    let survived = || format!("{supervisor} still runs after {signal}");
+    if which == ProcessSelector::Worker {
         let gone = async || procs::status(pids[0]).is_none().then_some(()).with_context(survived);
         return eventually(EXIT_LIMIT, gone)
             .await
@@ -77,19 +77,19 @@ async fn stop(member: &Member, which: Process, signal: Signal, stage: &Stage) ->
     Ok(Some((format!("exited with status {}", exit.status), began.elapsed())))
 }
 
-async fn restart(member: &Member, stage: &Stage) -> Result<String> {
-    if member.kills.replace(member.kills.get() - 1) > 1 {
-        return Ok(format!("another fault holds {member} down"));
+async fn restart(supervisor: &Supervisor, context: &FaultContext) -> Result<String> {
+    if supervisor.kills.replace(supervisor.kills.get() - 1) > 1 {
+        return Ok(format!("another fault holds {supervisor} down"));
     }
-    if let Some(remnant) = member.process() {
+    if let Some(remnant) = supervisor.process() {
         remnant.signal(Signal::SIGKILL);
         remnant.wait().await;
     }
-    let process = member.start().await?;
-    let answers = poll(START_LIMIT, Duration::from_millis(50), async || stage.cluster.answers(member).await);
+    let process = supervisor.start().await?;
+    let answers = poll(START_LIMIT, Duration::from_millis(50), async || context.cluster.answers(supervisor).await);
     tokio::select! {
-        answered = answers => answered.with_context(|| format!("{member} does not answer"))?,
-        exit = process.wait() => bail!("{member} was started again, and {exit}"),
+        answered = answers => answered.with_context(|| format!("{supervisor} does not answer"))?,
+        exit = process.wait() => bail!("{supervisor} was started again, and {exit}"),
     }
-    Ok(format!("{member} answers again"))
+    Ok(format!("{supervisor} answers again"))
 }

@@ -11,7 +11,7 @@ mod move_leader;
 mod netem;
 mod reload;
 mod slow_disk;
-mod stage;
+mod context;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -21,8 +21,8 @@ use tokio::{
     task::spawn_local,
 };
 
-pub use self::stage::Progress;
-use self::stage::Stage;
+pub use self::context::Progress;
+use self::context::FaultContext;
 use crate::{
     cluster::Cluster,
     history::Micros,
@@ -30,16 +30,16 @@ use crate::{
     scenario::{FaultKind, Plan},
 };
 
-async fn play(kind: &FaultKind, stage: &Stage) -> Result<()> {
+async fn play(kind: &FaultKind, context: &FaultContext) -> Result<()> {
     match kind {
-        FaultKind::Netem(keys) => netem::play(keys, stage).await,
-        FaultKind::Partition(keys) => netem::play(&keys.as_netem(), stage).await,
-        FaultKind::MoveLeader(keys) => move_leader::play(keys, stage).await,
-        FaultKind::Reload(keys) => reload::play(keys, stage).await,
-        FaultKind::Kill(keys) => kill::play(keys, stage).await,
-        FaultKind::Freeze(keys) => freeze::play(keys, stage).await,
-        FaultKind::SlowDisk(keys) => slow_disk::play(keys, stage).await,
-        FaultKind::Defragment(keys) => defragment::play(keys, stage).await,
+        FaultKind::Netem(keys) => netem::play(keys, context).await,
+        FaultKind::Partition(keys) => netem::play(&keys.as_netem(), context).await,
+        FaultKind::MoveLeader(keys) => move_leader::play(keys, context).await,
+        FaultKind::Reload(keys) => reload::play(keys, context).await,
+        FaultKind::Kill(keys) => kill::play(keys, context).await,
+        FaultKind::Freeze(keys) => freeze::play(keys, context).await,
+        FaultKind::SlowDisk(keys) => slow_disk::play(keys, context).await,
+        FaultKind::Defragment(keys) => defragment::play(keys, context).await,
     }
 }
 
@@ -57,7 +57,7 @@ pub struct Injection {
 
 /// One injected fault.
 #[derive(Clone)]
-pub struct Ticket {
+pub struct FaultHandle {
     pub id: u32,
     pub progress: watch::Receiver<Progress>,
 }
@@ -71,7 +71,7 @@ enum Command {
 pub struct Faults {
     commands: mpsc::UnboundedSender<Command>,
     /// Those not yet over, and the next id.
-    tickets: RefCell<(Vec<Ticket>, u32)>,
+    handles: RefCell<(Vec<FaultHandle>, u32)>,
     cluster: Rc<Cluster>,
     network: Rc<Network>,
 }
@@ -80,44 +80,44 @@ impl Faults {
     pub fn start(cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
         let (commands, queue) = mpsc::unbounded_channel();
         spawn_local(serve(queue, cluster.clone(), network.clone()));
-        Self { commands, tickets: RefCell::default(), cluster, network }
+        Self { commands, handles: RefCell::default(), cluster, network }
     }
 
     fn next_id(&self) -> u32 {
-        let (_, last) = &mut *self.tickets.borrow_mut();
+        let (_, last) = &mut *self.handles.borrow_mut();
         *last += 1;
         *last
     }
 
-    pub fn inject(&self, injection: Injection) -> Ticket {
+    pub fn inject(&self, injection: Injection) -> FaultHandle {
         let (report, progress) = watch::channel(Progress::default());
-        let ticket = Ticket { id: self.next_id(), progress };
-        let _ = self.commands.send(Command::Inject(ticket.id, Box::new(injection), report));
-        let (tickets, _) = &mut *self.tickets.borrow_mut();
-        tickets.retain(|ticket| !ticket.is_over());
-        tickets.push(ticket.clone());
-        ticket
+        let handle = FaultHandle { id: self.next_id(), progress };
+        let _ = self.commands.send(Command::Inject(handle.id, Box::new(injection), report));
+        let (handles, _) = &mut *self.handles.borrow_mut();
+        handles.retain(|handle| !handle.is_over());
+        handles.push(handle.clone());
+        handle
     }
 
-    pub fn heal(&self, ticket: &Ticket) {
-        let _ = self.commands.send(Command::Heal(ticket.id));
+    pub fn heal(&self, handle: &FaultHandle) {
+        let _ = self.commands.send(Command::Heal(handle.id));
     }
 
-    pub fn active(&self) -> Vec<Ticket> {
-        self.tickets.borrow().0.iter().filter(|ticket| !ticket.is_over()).cloned().collect()
+    pub fn active(&self) -> Vec<FaultHandle> {
+        self.handles.borrow().0.iter().filter(|handle| !handle.is_over()).cloned().collect()
     }
 
     /// Heals what is active, and waits until each healing has been confirmed or given up.
     pub async fn heal_all(&self) {
         let active = self.active();
-        active.iter().for_each(|ticket| self.heal(ticket));
-        for ticket in active {
-            ticket.over().await;
+        active.iter().for_each(|handle| self.heal(handle));
+        for handle in active {
+            handle.over().await;
         }
     }
 }
 
-impl Ticket {
+impl FaultHandle {
     fn is_over(&self) -> bool {
         self.progress.has_changed().is_err()
     }
@@ -144,13 +144,13 @@ async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, cluster: Rc<Cluster>
             Command::Inject(id, injection, report) => {
                 let (signal, heal) = watch::channel(false);
                 heal_signals.insert(id, signal);
-                let stage = Stage::new(id, &injection, cluster.clone(), network.clone(), heal, report);
+                let context = FaultContext::new(id, &injection, cluster.clone(), network.clone(), heal, report);
                 let order = order.clone();
                 spawn_local(async move {
-                    stage.await_turn(order).await;
-                    if let Err(error) = play(&injection.kind, &stage).await {
-                        stage.begin(format!("{} did not start", injection.kind.name()), &[]);
-                        stage.injected(Err(error));
+                    context.await_turn(order).await;
+                    if let Err(error) = play(&injection.kind, &context).await {
+                        context.begin(format!("{} did not start", injection.kind.name()), &[]);
+                        context.injected(Err(error));
                     }
                 });
             }

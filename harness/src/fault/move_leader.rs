@@ -4,26 +4,26 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Stage;
+use super::FaultContext;
 use crate::{
     cluster::eventually,
     history::Proof,
     scenario::{MoveLeader, Node, Selector},
 };
 
-pub async fn play(keys: &MoveLeader, stage: &Stage) -> Result<()> {
-    let from = stage.leader().await?;
-    let to = stage.resolve(&[if keys.to == Selector::Any { Selector::Follower } else { keys.to }]).await?[0];
-    stage.begin(format!("move the leader from {from} to {to}"), &[from, to]);
-    stage.injected(hand_over(from, to, stage).await);
+pub async fn play(keys: &MoveLeader, context: &FaultContext) -> Result<()> {
+    let from = context.leader().await?;
+    let to = context.resolve(&[if keys.to == Selector::Any { Selector::Follower } else { keys.to }]).await?[0];
+    context.begin(format!("move the leader from {from} to {to}"), &[from, to]);
+    context.injected(hand_over(from, to, context).await);
     Ok(())
 }
 
-async fn hand_over(from: Node, to: Node, stage: &Stage) -> Result<Proof> {
+async fn hand_over(from: Node, to: Node, context: &FaultContext) -> Result<Proof> {
     ensure!(from != to, "{to} was the leader already");
-    stage.cluster.move_leader(to).await?;
+    context.cluster.move_leader(to).await?;
     let leads = async || {
-        let status = stage.cluster.etcds[&to].gateway.status().await?;
+        let status = context.cluster.etcds[&to].gateway.status().await?;
         ensure!(status.leads(), "etcd accepted the handover, but {to} does not lead");
         Ok(status.term)
     };

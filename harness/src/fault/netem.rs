@@ -5,19 +5,19 @@ use std::{cell::Cell, time::Duration};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::stage::{Stage, list};
+use super::context::{FaultContext, list};
 use crate::{
     history::{Micros, Proof},
     lab::network::{Effect, Impairment, Measurement, Noise, PROBES, Route},
     scenario::{ETCD_PEER_PORT, Netem, Node, Percent, Port},
 };
 
-pub async fn play(keys: &Netem, stage: &Stage) -> Result<()> {
-    let (pairs, place) = pairs(keys, stage).await?;
+pub async fn play(keys: &Netem, context: &FaultContext) -> Result<()> {
+    let (pairs, place) = pairs(keys, context).await?;
     let route = |(from, to): (Node, Node)| Route {
         from,
         to,
-        port: keys.port.map(|port| number(port, from.max(to), stage)),
+        port: keys.port.map(|port| number(port, from.max(to), context)),
     };
     let effect = effect(keys);
     let impairment: Impairment = pairs.into_iter().map(|pair| (route(pair), effect.clone())).collect();
@@ -26,30 +26,30 @@ pub async fn play(keys: &Netem, stage: &Stage) -> Result<()> {
     let port = keys.port.map(|port| format!(", port {port}")).unwrap_or_default();
     let text = format!("{} {place}{port}", describe(keys));
 
-    stage.begin(text.clone(), &ends(&impairment));
-    let placed = stage.network.impair(stage.id, impairment).await;
-    stage.in_force();
+    context.begin(text.clone(), &ends(&impairment));
+    let placed = context.network.impair(context.id, impairment).await;
+    context.in_force();
     let after_probes = Cell::new(None);
     let proof = async {
         placed?;
-        let proof = confirm(&routes, || !stage.is_lifted(), stage).await;
-        after_probes.set(stage.network.packets(&routes).await.ok());
+        let proof = confirm(&routes, || !context.is_lifted(), context).await;
+        after_probes.set(context.network.packets(&routes).await.ok());
         proof
     };
     let lift = async {
-        if after_probes.get().is_some() && stage.network.packets(&routes).await.ok() == after_probes.get() {
-            let recorder = &stage.cluster.site.recorder;
+        if after_probes.get().is_some() && context.network.packets(&routes).await.ok() == after_probes.get() {
+            let recorder = &context.cluster.run.recorder;
             let unmet = format!("No traffic but the probes met the fault \"{text}\".");
             match keys.port {
                 Some(_) => recorder.doubt(None, unmet + " Check that those nodes use that `port`."),
                 None => recorder.caveat(unmet),
             }
         }
-        stage.network.heal(stage.id).await
+        context.network.heal(context.id).await
     };
     // Probes that were sent under the rule are waited for, which their own limit bounds.
-    let lifted = stage.hold(proof, Duration::MAX, lift).await;
-    stage.healed(lifted.and(confirm(&routes, || true, stage).await));
+    let lifted = context.hold(proof, Duration::MAX, lift).await;
+    context.healed(lifted.and(confirm(&routes, || true, context).await));
     Ok(())
 }
 
@@ -59,17 +59,17 @@ fn ends(impairment: &Impairment) -> Vec<Node> {
     ends.into_iter().collect()
 }
 
-pub async fn inject(impairment: Impairment, stage: &Stage) -> Result<Proof> {
+pub async fn inject(impairment: Impairment, context: &FaultContext) -> Result<Proof> {
     let routes: Vec<Route> = impairment.keys().copied().collect();
-    stage.network.impair(stage.id, impairment).await?;
-    confirm(&routes, || true, stage).await
+    context.network.impair(context.id, impairment).await?;
+    confirm(&routes, || true, context).await
 }
 
 /// Each sender and receiver that the keys name, and the same in words.
-async fn pairs(keys: &Netem, stage: &Stage) -> Result<(Vec<(Node, Node)>, String)> {
+async fn pairs(keys: &Netem, context: &FaultContext) -> Result<(Vec<(Node, Node)>, String)> {
     let mut sides = Vec::new();
     for side in keys.between.iter().flat_map(|sides| sides.iter()).chain(&keys.from).chain(&keys.to) {
-        sides.push(stage.resolve(side).await?);
+        sides.push(context.resolve(side).await?);
     }
     // A single node is not its own counterpart.
     let is_opposite = |side: &Vec<Node>, node: &Node| side.len() > 1 && sides.contains(&vec![*node]);
@@ -92,10 +92,10 @@ async fn pairs(keys: &Netem, stage: &Stage) -> Result<(Vec<(Node, Node)>, String
 }
 
 /// `server` is the end that is nearer to etcd, whose API port `api` means.
-fn number(port: Port, server: Node, stage: &Stage) -> u16 {
+fn number(port: Port, server: Node, context: &FaultContext) -> u16 {
     match port {
         Port::Peer => ETCD_PEER_PORT,
-        Port::Api => stage.plan.scenario.cluster.api_port(server),
+        Port::Api => context.plan.scenario.cluster.api_port(server),
         Port::Number(number) => number.get(),
     }
 }
@@ -133,8 +133,8 @@ fn describe(keys: &Netem) -> String {
 }
 
 /// Measures the combined effect of all active faults on the routes.
-async fn confirm(routes: &[Route], may_repeat: impl Fn() -> bool, stage: &Stage) -> Result<Proof> {
-    let measurements = stage.network.measure(routes, may_repeat).await?;
+async fn confirm(routes: &[Route], may_repeat: impl Fn() -> bool, context: &FaultContext) -> Result<Proof> {
+    let measurements = context.network.measure(routes, may_repeat).await?;
     let evidence = measurements.iter().map(|measured| {
         json!({
             "from": measured.route.from,

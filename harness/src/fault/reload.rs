@@ -3,16 +3,16 @@
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
-use super::stage::{Stage, list};
+use super::context::{FaultContext, list};
 use crate::{
     cluster::balancer::{Recipe, Reloaded},
     history::Proof,
     scenario::{Node, Reload, ReloadSignal},
 };
 
-pub async fn play(keys: &Reload, stage: &Stage) -> Result<()> {
+pub async fn play(keys: &Reload, context: &FaultContext) -> Result<()> {
     let backends = match &keys.backends {
-        Some(selectors) => Some(stage.resolve(selectors).await?),
+        Some(selectors) => Some(context.resolve(selectors).await?),
         None => None,
     };
     let changes = [
@@ -21,17 +21,17 @@ pub async fn play(keys: &Reload, stage: &Stage) -> Result<()> {
         keys.append.as_ref().map(|_| " with appended text".to_owned()),
         backends.as_ref().map(|nodes| format!(" with backends [{}]", list(nodes))),
     ];
-    stage.begin(
+    context.begin(
         format!("reload the load balancer{}", changes.into_iter().flatten().collect::<String>()),
         &[Node::Lb],
     );
 
     let change = |recipe: Recipe| {
-        let recipe = recipe.changed(&stage.plan, keys);
+        let recipe = recipe.changed(&context.plan, keys);
         Recipe { backends: backends.unwrap_or(recipe.backends), ..recipe }
     };
     let signal = if keys.signal == ReloadSignal::Hup { Signal::SIGHUP } else { Signal::SIGUSR2 };
-    stage.injected(stage.cluster.balancer.reload(change, signal).await.map(|outcome| match outcome {
+    context.injected(context.cluster.balancer.reload(change, signal).await.map(|outcome| match outcome {
         Reloaded::Worker(pid) => {
             Proof::new(true, format!("the new worker {pid} took a connection")).with("worker", pid)
         }

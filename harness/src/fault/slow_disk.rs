@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 
-use super::stage::{Stage, list};
+use super::context::{FaultContext, list};
 use crate::{
     cluster::{
         Etcd, poll,
@@ -20,27 +20,27 @@ use crate::{
 const RANGE: f64 = 4.0;
 const PAUSE: Duration = Duration::from_millis(30);
 
-pub async fn play(keys: &SlowDisk, stage: &Stage) -> Result<()> {
-    let nodes = stage.resolve(&keys.node).await?;
-    stage.begin(format!("fsync {} on {}", keys.fsync, list(&nodes)), &nodes);
+pub async fn play(keys: &SlowDisk, context: &FaultContext) -> Result<()> {
+    let nodes = context.resolve(&keys.node).await?;
+    context.begin(format!("fsync {} on {}", keys.fsync, list(&nodes)), &nodes);
     let lift = async {
-        let disks = nodes.iter().filter_map(|node| stage.cluster.etcds[node].disk.as_ref());
-        disks.for_each(|disk| disk.restore(stage.id));
+        let disks = nodes.iter().filter_map(|node| context.cluster.etcds[node].disk.as_ref());
+        disks.for_each(|disk| disk.restore(context.id));
     };
     // A sync that began under the fault shows it only when it ends.
-    stage.hold(inject(&nodes, keys.fsync, stage), keys.fsync.p99.0 + Duration::from_secs(1), lift).await;
+    context.hold(inject(&nodes, keys.fsync, context), keys.fsync.p99.0 + Duration::from_secs(1), lift).await;
     let slack = (keys.fsync.p50.0 / 20).max(Duration::from_millis(1));
-    stage.healed(
-        confirm(&nodes, keys.fsync, |disk| Duration::ZERO..disk.delay_at(RANGE) + slack, stage).await,
+    context.healed(
+        confirm(&nodes, keys.fsync, |disk| Duration::ZERO..disk.delay_at(RANGE) + slack, context).await,
     );
     Ok(())
 }
 
-pub async fn inject(nodes: &[Node], fsync: Spread, stage: &Stage) -> Result<Proof> {
+pub async fn inject(nodes: &[Node], fsync: Spread, context: &FaultContext) -> Result<Proof> {
     for node in nodes {
-        disk(&stage.cluster.etcds[node])?.slow(stage.id, fsync);
+        disk(&context.cluster.etcds[node])?.slow(context.id, fsync);
     }
-    confirm(nodes, fsync, |disk| disk.delay_at(-RANGE).max(fsync.at(-RANGE))..Duration::MAX, stage).await
+    confirm(nodes, fsync, |disk| disk.delay_at(-RANGE).max(fsync.at(-RANGE))..Duration::MAX, context).await
 }
 
 fn disk(etcd: &Etcd) -> Result<&Disk> {
@@ -51,10 +51,10 @@ async fn confirm(
     nodes: &[Node],
     fsync: Spread,
     expected: impl Fn(&Disk) -> Range<Duration>,
-    stage: &Stage,
+    context: &FaultContext,
 ) -> Result<Proof> {
     let measure = async |node: &Node| {
-        let etcd = &stage.cluster.etcds[node];
+        let etcd = &context.cluster.etcds[node];
         let disk = disk(etcd)?;
         // A sync that began before the change can spoil a window, so there are several.
         let attempt = async || {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::Micros;
-use crate::scenario::{Node, Program, Scenario};
+use crate::scenario::{Node, Tool, Scenario};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -136,7 +136,7 @@ pub enum Event {
     /// A program under test stopped; `asked` if a fault had told it to.
     Stopped {
         t: Micros,
-        program: Program,
+        program: Tool,
         node: Node,
         asked: bool,
         exit: Exit,
@@ -150,7 +150,8 @@ pub enum Event {
         node: Node,
         /// Why the kubelet ended it. Without one it ended by itself.
         killed_for: Option<String>,
-        last_words: Vec<String>,
+        #[serde(rename = "last_words")]
+        log_tail: Vec<String>,
     },
     /// The load balancer ran in front of healthy apiservers, and no request got through.
     NeverServed {
@@ -177,7 +178,8 @@ pub enum Event {
         reason: String,
     },
     /// Its descriptors with no client connected: once before the load, once after. `config` names its file.
-    Census {
+    #[serde(rename = "census")]
+    FdSnapshot {
         t: Micros,
         processes: Vec<BalancerProcess>,
         config: String,
@@ -329,7 +331,8 @@ pub enum Leased {
 pub struct Exit {
     /// As a shell gives it: 128 + n for signal n.
     pub status: i32,
-    pub last_words: Vec<String>,
+    #[serde(rename = "last_words")]
+    pub log_tail: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -442,7 +445,7 @@ impl Event {
             | Self::Reload { t, .. }
             | Self::Balancer { t, .. }
             | Self::Backend { t, .. }
-            | Self::Census { t, .. }
+            | Self::FdSnapshot { t, .. }
             | Self::Host { t, .. }
             | Self::LoadStopped { t }
             | Self::End { t, .. } => *t,
@@ -456,12 +459,12 @@ impl Exit {
 }
 
 impl std::fmt::Display for Exit {
-    /// "exited with status 1", and its last words on further lines.
+    /// "exited with status 1", and the end of its log on further lines.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.status == Self::UNKNOWN {
-            return write!(f, "exited{}", quote(&self.last_words));
+            return write!(f, "exited{}", quote(&self.log_tail));
         }
-        write!(f, "exited with status {}{}", self.status, quote(&self.last_words))
+        write!(f, "exited with status {}{}", self.status, quote(&self.log_tail))
     }
 }
 

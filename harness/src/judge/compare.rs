@@ -12,7 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::{Run, Scope, Summary, Verdict, accidents::Accident, resample::Blocks, spread::Spread, words};
+use super::{Run, Scope, Summary, Verdict, accidents::Accident, resample::Blocks, median_range::MedianRange, words};
 use crate::scenario::{Labels, Load, Metric, Scenario, Statistic, Unit};
 
 /// The chance of any false alarm in one comparison.
@@ -342,7 +342,7 @@ fn without_odd_runs<'a>(
     let (metric, floor) = METRICS[index];
     let is_rate = metric == Metric::ErrorRate;
     let values = || side.iter().map(|(_, digest)| digest.estimates[index].value);
-    let median = |values: Vec<f64>| Spread::of(values).map_or(0.0, |spread| spread.median);
+    let median = |values: Vec<f64>| MedianRange::of(values).map_or(0.0, |spread| spread.median);
     let centre = median(values().collect());
     // Scaled to a normal distribution's standard deviation.
     let spread = 1.4826 * median(values().map(|value| (value - centre).abs()).collect());

@@ -17,7 +17,7 @@ mod resample;
 mod run;
 mod samples;
 mod spans;
-pub mod spread;
+pub mod median_range;
 mod stats;
 pub mod steps;
 #[cfg(test)]

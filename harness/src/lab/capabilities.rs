@@ -1,7 +1,7 @@
 //! What a backend can do, and why a scenario or a fault does not fit it.
 
 use crate::scenario::{
-    Check, Cluster, FaultKind, Freeze, Kill, Metric, Node, Program, Scenario, Selector,
+    Check, ClusterSpec, FaultKind, Freeze, Kill, Metric, Node, Tool, Scenario, Selector,
     rule::{Checked, require, under},
 };
 
@@ -74,9 +74,9 @@ impl Capabilities {
         require(self.haproxy || !node.contains(&Selector::Node(Node::Lb)), "", NOT_HAPROXY)
     }
 
-    fn check_cluster(self, cluster: &Cluster) -> Checked {
+    fn check_cluster(self, cluster: &ClusterSpec) -> Checked {
         let built = |is_set: bool, key: &str| require(self.own_cluster || !is_set, key, NOT_OURS);
-        for program in Program::ALL {
+        for program in Tool::ALL {
             let (binary, image, args) = cluster.program(program);
             let checked = built(binary.is_some(), "binary")
                 .and(built(cluster.version(program).is_some(), "version"))

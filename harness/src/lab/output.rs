@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Context, Result};
 
 /// How long the last words may take. A child of the process can hold the pipe open for ever.
-pub(super) const LAST_WORDS: Duration = Duration::from_millis(100);
+pub(super) const LOG_TAIL_LIMIT: Duration = Duration::from_millis(100);
 const MAX_LOG: u64 = 64 << 20;
 const MAX_LINE: u64 = 16 << 10;
 const KEPT_LINES: usize = 200;
@@ -94,7 +94,7 @@ impl Output {
     }
 
     /// The last few lines, after the line that states the error if that came earlier, as above a usage text.
-    pub fn last_words(&self) -> Vec<String> {
+    pub fn log_tail(&self) -> Vec<String> {
         const LAST: usize = 6;
         let mut lines = self.since(0);
         lines.retain(|line| !line.is_empty());

@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use crate::{
     history::Exit,
     lab::{
-        Namespace, Output, Process, ProcessSpec, output::LAST_WORDS, sandbox::shell_status, shown_limit, sys,
+        Namespace, Output, Process, ProcessSpec, output::LOG_TAIL_LIMIT, sandbox::shell_status, shown_limit, sys,
     },
     scenario::Node,
 };
@@ -71,8 +71,8 @@ fn try_spawn(
             Ok((mut child, listener)) => {
                 let _ = report.send(Ok((child.id(), listener)));
                 let status = child.wait().map_or(-1, shell_status);
-                copied.map(|copied| copied.recv_timeout(LAST_WORDS));
-                let _ = announce.send(Some(Exit { status, last_words: words.last_words() }));
+                copied.map(|copied| copied.recv_timeout(LOG_TAIL_LIMIT));
+                let _ = announce.send(Some(Exit { status, log_tail: words.log_tail() }));
             }
         }
     })?;

@@ -33,20 +33,20 @@ struct Command {
 
 impl Running {
     pub async fn start(cluster: &Cluster, name: &str, keys: &Exec) -> Result<Self> {
-        let site = &cluster.site;
-        let path = site.lab.scratch().join(format!("{name}.samples"));
-        let samples = Follower::start(&path, name, site.recorder.clone())?;
+        let run = &cluster.run;
+        let path = run.lab.scratch().join(format!("{name}.samples"));
+        let samples = Follower::start(&path, name, run.recorder.clone())?;
         let mut spec = cluster.user_command(&keys.command, name, keys.service_account.as_deref()).await?;
         spec.env.push(("CHAOS_SAMPLES".to_owned(), path.into()));
         spec.env.extend(keys.env.iter().map(|(name, value)| (name.clone(), value.into())));
-        site.recorder.stage(format!("starting {name}"));
+        run.recorder.stage(format!("starting {name}"));
         let spec =
-            ProcessSpec { log: Some(site.log(&format!("exec-{name}"))), ready: keys.ready.clone(), ..spec };
+            ProcessSpec { log: Some(run.log(&format!("exec-{name}"))), ready: keys.ready.clone(), ..spec };
         let command = Rc::new(Command {
             name: name.to_owned(),
             ready: keys.ready.clone(),
-            process: site.lab.spawn(Node::Client, &spec).await?,
-            recorder: site.recorder.clone(),
+            process: run.lab.spawn(Node::Client, &spec).await?,
+            recorder: run.recorder.clone(),
             stopping: Cell::new(false),
         });
         let watched = command.clone();
@@ -98,10 +98,10 @@ impl Running {
     }
 
     /// Its open operations get `patience` to end. Those that do not are recorded as running.
-    pub async fn stop(self, patience: Duration) {
+    pub async fn stop(self, limit: Duration) {
         let Command { process, recorder, stopping, .. } = &*self.command;
         let now = recorder.now();
-        self.wait_for(patience, |seen| seen.read_until >= now && !seen.has_open_since(now)).await;
+        self.wait_for(limit, |seen| seen.read_until >= now && !seen.has_open_since(now)).await;
         let was_stopped = process.exit().is_none();
         stopping.set(was_stopped);
         process.signal_group(Signal::SIGTERM);

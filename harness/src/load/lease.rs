@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{Call, Client, Endpoint, LIMIT, Site, eventually},
+    cluster::{Call, Client, Endpoint, LIMIT, RunContext, eventually},
     history::{Event, Leased, Recorder},
     scenario::{Http, Lease, User, derive_seed},
 };
@@ -54,28 +54,28 @@ impl Election {
 }
 
 /// Starts the candidates, and waits until one holds the lease.
-pub async fn start(site: &Site, name: &str, keys: &Lease, tasks: &mut JoinSet<()>) -> Election {
+pub async fn start(run: &RunContext, name: &str, keys: &Lease, tasks: &mut JoinSet<()>) -> Election {
     let renewed = Rc::new(Cell::new(None));
-    let endpoint = site.api(keys.via, User::User, Http::Two);
+    let endpoint = run.api(keys.via, User::User, Http::Two);
     for number in 0..keys.candidates.get() {
         let candidate = Candidate {
             load: name.to_owned(),
             number,
             keys: keys.clone(),
-            recorder: site.recorder.clone(),
+            recorder: run.recorder.clone(),
             client: Client::new(endpoint.clone()),
             endpoint: endpoint.clone(),
-            name: format!("chaos-{}", site.plan.scenario.load.get_index_of(name).unwrap_or_default()),
+            name: format!("chaos-{}", run.plan.scenario.load.get_index_of(name).unwrap_or_default()),
             identity: String::new(),
-            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", site.namespace()),
+            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", run.namespace()),
             observed: None,
         };
         tasks.spawn_local(
-            candidate.run(renewed.clone(), derive_seed(site.plan.seed(), &format!("lease {name} {number}"))),
+            candidate.run(renewed.clone(), derive_seed(run.plan.seed(), &format!("lease {name} {number}"))),
         );
     }
     if eventually(LIMIT, async || renewed.get().context("")).await.is_err() {
-        site.recorder.caveat(format!("No candidate of `{name}` held the lease when the first phase began."));
+        run.recorder.caveat(format!("No candidate of `{name}` held the lease when the first phase began."));
     }
     Election { keys: keys.clone(), renewed }
 }
@@ -130,7 +130,7 @@ impl Candidate {
         }
         let reply = self
             .client
-            .call(&Call::get(format!("{}/{}", self.collection, self.name)), self.patience())
+            .call(&Call::get(format!("{}/{}", self.collection, self.name)), self.limit())
             .await?;
         if reply.status == StatusCode::NOT_FOUND {
             return self.write(None).await;
@@ -160,13 +160,13 @@ impl Candidate {
             "renewTime": format!("{:.6}", jiff::Timestamp::now()),
         });
         let written =
-            self.client.call(&Call::new(method, path, lease.to_string()), self.patience()).await?.json()?;
+            self.client.call(&Call::new(method, path, lease.to_string()), self.limit()).await?.json()?;
         self.observed = Some((written, Instant::now()));
         Ok(())
     }
 
     /// So that one hung request does not use up the whole deadline.
-    fn patience(&self) -> Duration {
+    fn limit(&self) -> Duration {
         (self.keys.renew_deadline.0 / 2).max(Duration::from_secs(1))
     }
 

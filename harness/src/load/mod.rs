@@ -45,15 +45,15 @@ pub struct Loads {
 impl Loads {
     /// Creates the clients' objects and connections.
     pub async fn prepare(cluster: Rc<Cluster>) -> Result<Self> {
-        let site = cluster.site.clone();
+        let run = cluster.run.clone();
         let mut requesters = Vec::new();
-        for (index, (name, keys)) in site.plan.scenario.requests().enumerate() {
+        for (index, (name, keys)) in run.plan.scenario.requests().enumerate() {
             let store = Store::create(&cluster, name, index, keys)
                 .await
                 .with_context(|| format!("cannot prepare the load `{name}`"))?;
             requesters.push(Rc::new(Requester::connect(&cluster, keys, store).await));
         }
-        let open_loop = Rc::new(OpenLoop::new(site.recorder.clone()));
+        let open_loop = Rc::new(OpenLoop::new(run.recorder.clone()));
         Ok(Self {
             cluster,
             open_loop,
@@ -67,16 +67,16 @@ impl Loads {
 
     /// Starts the clients that take time to get going, and waits until they have.
     pub async fn warm_up(&mut self) -> Result<()> {
-        let site = self.cluster.site.clone();
-        for (name, load) in &site.plan.scenario.load {
+        let run = self.cluster.run.clone();
+        for (name, load) in &run.plan.scenario.load {
             match load {
                 Load::Exec(keys) => self.commands.push(Running::start(&self.cluster, name, keys).await?),
                 Load::Lease(keys) => {
-                    self.elections.push(lease::start(&site, name, keys, &mut self.tasks).await)
+                    self.elections.push(lease::start(&run, name, keys, &mut self.tasks).await)
                 }
                 Load::Watch(keys) => {
                     let store = self.watched().map(|requester| requester.store.clone());
-                    self.watches.start(&site, name, keys, store.as_deref()).await;
+                    self.watches.start(&run, name, keys, store.as_deref()).await;
                 }
                 Load::Requests(_) | Load::Probe(_) => {}
             }
@@ -90,18 +90,18 @@ impl Loads {
     fn watched(&self) -> Option<&Rc<Requester>> {
         self.requesters
             .iter()
-            .find(|requester| Some(&requester.store.load) == self.cluster.site.plan.scenario.watched())
+            .find(|requester| Some(&requester.store.load) == self.cluster.run.plan.scenario.watched())
     }
 
     /// From now on requests are due.
     pub fn start(&mut self) -> Result<()> {
-        let site = &self.cluster.site;
+        let run = &self.cluster.run;
         for requester in &self.requesters {
             self.tasks.spawn_local(requester.clone().run(self.open_loop.clone())?);
         }
-        for (name, load) in &site.plan.scenario.load {
+        for (name, load) in &run.plan.scenario.load {
             if let Load::Probe(keys) = load {
-                self.tasks.spawn_local(probe::run(site, name, keys, self.open_loop.clone())?);
+                self.tasks.spawn_local(probe::run(run, name, keys, self.open_loop.clone())?);
             }
         }
         Ok(())
@@ -119,7 +119,7 @@ impl Loads {
     /// After a trial's faults were lifted, gives the clients time to get over them, so that what they felt
     /// is that trial's. Leases and programs are waited for only if a check asks about them.
     pub async fn settle(&self, lifted: Micros) {
-        let scenario = &self.cluster.site.plan.scenario;
+        let scenario = &self.cluster.run.plan.scenario;
         let asks_of_leases =
             scenario.all_checks().any(|check| matches!(check.metric, Metric::LeaseGap | Metric::LeaseLost));
         let is_checked = |command: &&Running| {
@@ -137,12 +137,12 @@ impl Loads {
 
     /// Stops the clients, records their last observations, and closes their connections.
     /// With `patience`, requests still unanswered after it are recorded as given up.
-    pub async fn stop(mut self, patience: Option<Duration>) {
-        let recorder = self.cluster.site.recorder.clone();
+    pub async fn stop(mut self, limit: Option<Duration>) {
+        let recorder = self.cluster.run.recorder.clone();
         self.tasks.shutdown().await;
         recorder.record(Event::LoadStopped { t: recorder.now() });
-        let commands = self.commands.drain(..).map(|command| command.stop(patience.unwrap_or(SETTLE_LIMIT)));
-        tokio::join!(self.open_loop.drain(patience), join_all(commands));
+        let commands = self.commands.drain(..).map(|command| command.stop(limit.unwrap_or(SETTLE_LIMIT)));
+        tokio::join!(self.open_loop.drain(limit), join_all(commands));
         for requester in &self.requesters {
             if let Err(error) = requester.store.audit(&self.cluster).await {
                 recorder.caveat(format!(
@@ -152,6 +152,6 @@ impl Loads {
             }
         }
         let store = self.watched().map(|requester| requester.store.clone());
-        self.watches.close(&self.cluster, store.as_deref(), patience).await;
+        self.watches.close(&self.cluster, store.as_deref(), limit).await;
     }
 }

@@ -154,10 +154,10 @@ impl OpenLoop {
     }
 
     /// Waits for all requests in flight; with `patience`, gives up on those that outlast it.
-    pub async fn drain(&self, patience: Option<Duration>) {
+    pub async fn drain(&self, limit: Option<Duration>) {
         let all = Micros(u64::MAX);
-        if let Some(patience) = patience {
-            let _ = tokio::time::timeout(patience, self.ended(all)).await;
+        if let Some(limit) = limit {
+            let _ = tokio::time::timeout(limit, self.ended(all)).await;
             self.give_up.send_replace(true);
         }
         self.ended(all).await;

@@ -4,22 +4,22 @@ use std::{io, rc::Rc};
 
 use super::open_loop::{OpenLoop, Shot};
 use crate::{
-    cluster::{Call, Client, Site},
+    cluster::{Call, Client, RunContext},
     history::Request,
     scenario::{Http, Node, Probe, User},
 };
 
 pub fn run(
-    site: &Site,
+    run: &RunContext,
     name: &str,
     keys: &Probe,
     open_loop: Rc<OpenLoop>,
 ) -> io::Result<impl Future<Output = ()> + use<>> {
-    let cluster = &site.plan.scenario.cluster;
+    let cluster = &run.plan.scenario.cluster;
     let port = keys.port.unwrap_or(cluster.load_balancer.port);
     let is_known_tls = port == cluster.load_balancer.port
         || cluster.services.iter().any(|service| service.port == port && service.tls);
-    let mut endpoint = site.api(Node::Lb, User::User, Http::One);
+    let mut endpoint = run.api(Node::Lb, User::User, Http::One);
     endpoint.address.set_port(port.get());
     endpoint.tls.take_if(|_| !keys.tls.unwrap_or(is_known_tls));
 

@@ -16,7 +16,7 @@ use super::{
     store::{Object, Store},
 };
 use crate::{
-    cluster::{Client, Cluster, Endpoint, Site},
+    cluster::{Client, Cluster, Endpoint, RunContext},
     history::Request,
     scenario::{Connections, Node, Requests, Verb, derive_seed},
 };
@@ -25,7 +25,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Requester {
     pub store: Rc<Store>,
-    site: Rc<Site>,
+    run: Rc<RunContext>,
     keys: Requests,
     endpoint: Endpoint,
     /// They take turns. With none, each request has a connection of its own.
@@ -37,7 +37,7 @@ pub struct Requester {
 impl Requester {
     /// A connection that fails now is no error: the requests that need it will show what a client feels.
     pub async fn connect(cluster: &Cluster, keys: &Requests, store: Rc<Store>) -> Self {
-        let endpoint = Endpoint { pings: keys.pings, ..cluster.site.api(keys.via, keys.user, keys.http) };
+        let endpoint = Endpoint { pings: keys.pings, ..cluster.run.api(keys.via, keys.user, keys.http) };
         let dial = async || {
             let client = Rc::new(Client::new(endpoint.clone()));
             (tokio::time::timeout(CONNECT_LIMIT, client.connect()).await.ok().and_then(Result::ok), client)
@@ -72,7 +72,7 @@ impl Requester {
         }
         Self {
             store,
-            site: cluster.site.clone(),
+            run: cluster.run.clone(),
             keys: keys.clone(),
             endpoint,
             clients,
@@ -83,7 +83,7 @@ impl Requester {
     pub fn run(self: Rc<Self>, open_loop: Rc<OpenLoop>) -> io::Result<impl Future<Output = ()> + 'static> {
         let mut schedule = Schedule::new(
             &self.keys,
-            derive_seed(self.site.plan.seed(), &format!("load {}", self.store.load)),
+            derive_seed(self.run.plan.seed(), &format!("load {}", self.store.load)),
         );
         let mut turns = self.clients.clone().into_iter().cycle();
         OpenLoop::pace(self.keys.rate, move |due| {
@@ -100,7 +100,7 @@ impl Requester {
         (verb, number): (Verb, u64),
     ) {
         let name = self.store.name(number);
-        let call = self.store.call(verb, &name, self.site.recorder.now());
+        let call = self.store.call(verb, &name, self.run.recorder.now());
         let object = (verb != Verb::List).then_some(name);
         let record = Request {
             load: self.store.load.clone(),

@@ -99,7 +99,7 @@ impl Metadata {
 impl Store {
     pub async fn create(cluster: &Cluster, load: &str, index: usize, keys: &Requests) -> Result<Rc<Self>> {
         let mut template = match &keys.resource {
-            Some(path) => cluster.site.plan.manifests[path][0].clone(),
+            Some(path) => cluster.run.plan.manifests[path][0].clone(),
             None => {
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {}, "data": {"payload": "x".repeat(keys.size.0 as usize)}})
             }
@@ -107,9 +107,9 @@ impl Store {
         // A manifest saved from a cluster has a uid and a resourceVersion, which no copy may have.
         let given = template["metadata"].take();
         let map = |key: &str| given[key].as_object().cloned().unwrap_or_default();
-        let is_guest = cluster.site.attached.is_some();
+        let is_guest = cluster.run.attached.is_some();
         let namespace =
-            given["namespace"].as_str().filter(|_| !is_guest).map_or(cluster.site.namespace(), str::to_owned);
+            given["namespace"].as_str().filter(|_| !is_guest).map_or(cluster.run.namespace(), str::to_owned);
         template["metadata"] = json!({"name": given["name"], "namespace": namespace, "labels": map("labels"), "annotations": map("annotations")});
         template["metadata"]["labels"][LABEL] = index.to_string().into();
 
@@ -217,7 +217,7 @@ impl Store {
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
-                let recorder = &cluster.site.recorder;
+                let recorder = &cluster.run.recorder;
                 recorder.record(Event::Objects { t: recorder.now(), load: self.load.clone(), versions });
                 return Ok(());
             }

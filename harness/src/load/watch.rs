@@ -18,7 +18,7 @@ use tokio::{
 
 use super::store::{Object, Store};
 use crate::{
-    cluster::{Call, Client, Cluster, Endpoint, LIMIT, Site, describe, eventually, is_protobuf, protobuf},
+    cluster::{Call, Client, Cluster, Endpoint, LIMIT, RunContext, describe, eventually, is_protobuf, protobuf},
     history::{Event, Micros, Recorder, Watched},
     scenario::{Node, User, Verb, Watch, derive_seed},
 };
@@ -75,10 +75,10 @@ impl Line {
 
 impl Watches {
     /// Waits a little for the watches that open at once. Those that cannot open keep trying.
-    pub async fn start(&mut self, site: &Site, name: &str, keys: &Watch, store: Option<&Store>) {
+    pub async fn start(&mut self, run: &RunContext, name: &str, keys: &Watch, store: Option<&Store>) {
         let store = store.filter(|_| !keys.idle);
         let nothing = || {
-            format!("/api/v1/namespaces/{}/configmaps?fieldSelector=metadata.name%3Didle", site.namespace())
+            format!("/api/v1/namespaces/{}/configmaps?fieldSelector=metadata.name%3Didle", run.namespace())
         };
         let mut at_once = Vec::new();
         for number in 0..keys.count.get() {
@@ -86,10 +86,10 @@ impl Watches {
             let watcher = Rc::new(Watcher {
                 load: name.to_owned(),
                 number,
-                recorder: site.recorder.clone(),
+                recorder: run.recorder.clone(),
                 client: Client::new(Endpoint {
                     pings: keys.pings,
-                    ..site.api(keys.via, User::User, keys.http)
+                    ..run.api(keys.via, User::User, keys.http)
                 }),
                 path: store.map_or_else(nothing, Store::list_path),
                 idle: store.is_none(),
@@ -104,13 +104,13 @@ impl Watches {
             at_once.extend(delay.is_zero().then(|| watcher.clone()));
             self.watchers.push(watcher.clone());
             self.tasks.spawn_local(
-                watcher.run(delay, derive_seed(site.plan.seed(), &format!("watch {name} {number}"))),
+                watcher.run(delay, derive_seed(run.plan.seed(), &format!("watch {name} {number}"))),
             );
         }
         let closed = || at_once.iter().filter(|watcher| !watcher.is_open.get()).count();
         let limit = OPEN_LIMIT + Duration::from_millis(20) * at_once.len() as u32;
         if eventually(limit, async || (closed() == 0).then_some(()).context("")).await.is_err() {
-            site.recorder.caveat(format!(
+            run.recorder.caveat(format!(
                 "{} of the watches of `{name}` had not opened when the first phase began.",
                 closed()
             ));
@@ -118,13 +118,13 @@ impl Watches {
     }
 
     /// Makes a last write and waits for it to arrive everywhere, since only then can a missing event be called missed.
-    pub async fn close(mut self, cluster: &Cluster, store: Option<&Store>, patience: Option<Duration>) {
+    pub async fn close(mut self, cluster: &Cluster, store: Option<&Store>, limit: Option<Duration>) {
         let mut last = None;
         if let Some(store) = store.filter(|_| self.watchers.iter().any(|watcher| !watcher.idle)) {
-            let call = store.call(Verb::Patch, &store.name(0), cluster.site.recorder.now());
+            let call = store.call(Verb::Patch, &store.name(0), cluster.run.recorder.now());
             last = cluster
                 .admin()
-                .call(&call, patience.unwrap_or(LIMIT))
+                .call(&call, limit.unwrap_or(LIMIT))
                 .await
                 .ok()
                 .and_then(|reply| Object::version_in(&reply));
@@ -138,7 +138,7 @@ impl Watches {
                 .then_some(())
                 .context("")
         };
-        let _ = eventually(patience.unwrap_or(CATCH_UP_LIMIT), all).await;
+        let _ = eventually(limit.unwrap_or(CATCH_UP_LIMIT), all).await;
         self.tasks.shutdown().await;
         for watcher in &self.watchers {
             if watcher.has_started.get() {

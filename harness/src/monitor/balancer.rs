@@ -17,14 +17,14 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn watch(cluster: Rc<Cluster>) {
-    let (balancer, recorder) = (&cluster.balancer, &cluster.site.recorder);
+    let (balancer, recorder) = (&cluster.balancer, &cluster.run.recorder);
     let mut known = HashMap::new();
     loop {
         {
             let _turn = balancer.turn.lock().await;
             let processes = processes(&cluster, false).await;
             // A frozen master would answer all the queued questions when it wakes.
-            let stats = if balancer.member.is_frozen() { None } else { balancer.stats().await.ok() };
+            let stats = if balancer.supervisor.is_frozen() { None } else { balancer.stats().await.ok() };
             let backends_up = stats.as_ref().map(|stats| {
                 let up = stats.servers.iter().filter(|server| server.up && balancer.is_api(server));
                 up.map(|server| server.address).collect::<HashSet<_>>().len() as u32
@@ -48,7 +48,7 @@ pub async fn watch(cluster: Rc<Cluster>) {
 
 /// A caveat for a server that is down only because the lab has nothing there.
 fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
-    let (site, backend) = (&cluster.site, &server.backend);
+    let (run, backend) = (&cluster.run, &server.backend);
     let Some(address) = server.address else {
         return Some(format!(
             "HAProxy's server {backend}/{} went untested: it has no address in the lab.",
@@ -56,8 +56,8 @@ fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
         ));
     };
     let port = address.port();
-    let keys = &site.plan.scenario.cluster;
-    if !cluster.etcds.keys().any(|&node| site.lab.host(node).address == address.ip()) {
+    let keys = &run.plan.scenario.cluster;
+    if !cluster.etcds.keys().any(|&node| run.lab.host(node).address == address.ip()) {
         return Some(format!(
             "HAProxy's server {backend}/{} went untested: {address} is no control plane of the lab.",
             server.name
@@ -74,9 +74,9 @@ fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
     })
 }
 
-/// The master and its workers. Telling sockets apart is slow, and only the census needs it.
+/// The master and its workers. Telling sockets apart is slow, and only a snapshot of descriptors needs it.
 pub(super) async fn processes(cluster: &Cluster, by_socket_kind: bool) -> Vec<BalancerProcess> {
-    let Some(master) = cluster.balancer.member.process().map(|process| process.pid()) else {
+    let Some(master) = cluster.balancer.supervisor.process().map(|process| process.pid()) else {
         return Vec::new();
     };
     let read = move || {

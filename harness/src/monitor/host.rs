@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    cluster::Site,
+    cluster::RunContext,
     history::{Event, Micros, Recorder},
     lab::procs::Cpu,
 };
@@ -25,14 +25,14 @@ pub async fn watch_self(recorder: Recorder) {
 }
 
 /// Keeps `cpu` at the cores that the run used in the last second.
-pub async fn watch(site: Rc<Site>, cpu: Rc<Cell<f64>>) {
-    let recorder = &site.recorder;
+pub async fn watch(run: Rc<RunContext>, cpu: Rc<Cell<f64>>) {
+    let recorder = &run.recorder;
     let mut ticks = tokio::time::interval(Duration::from_secs(1));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut before: Option<Cpu> = None;
     loop {
         ticks.tick().await;
-        let roots = site.lab.roots();
+        let roots = run.lab.roots();
         let Ok(now) = spawn_blocking(move || Cpu::read(&roots)).await else { return };
         if let Some(before) = before {
             let tidy = |seconds: f64| (seconds.max(0.0) * 1000.0).round() / 1000.0;

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
-    cluster::{Call, Cluster, Member, eventually},
+    cluster::{Call, Cluster, Supervisor, eventually},
     history::{Event, Exit, Micros},
     lab::{attached::Attached, procs},
-    scenario::{Node, Program},
+    scenario::{Node, Tool},
 };
 
 const PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -75,15 +75,15 @@ impl Kubelets {
 }
 
 impl Pod {
-    fn member(&self) -> Option<&Member> {
+    fn supervisor(&self) -> Option<&Supervisor> {
         self.cluster
-            .members()
-            .find(|member| member.node == self.node && member.program.name() == self.program)
+            .supervisors()
+            .find(|supervisor| supervisor.node == self.node && supervisor.program.name() == self.program)
     }
 
     async fn follow(self: Rc<Self>) {
-        let mut pid = match self.member() {
-            Some(member) => member.process().map(|process| process.pid()),
+        let mut pid = match self.supervisor() {
+            Some(supervisor) => supervisor.process().map(|process| process.pid()),
             None => Some(self.next_process().await),
         };
         let mut since = Timestamp::now();
@@ -95,8 +95,8 @@ impl Pod {
             spawn_local(self.clone().explain(since));
             since = Timestamp::now();
             pid = Some(self.next_process().await);
-            if let Some(member) = self.member() {
-                let _ = member.start().await;
+            if let Some(supervisor) = self.supervisor() {
+                let _ = supervisor.start().await;
             }
         }
     }
@@ -111,35 +111,35 @@ impl Pod {
     }
 
     async fn probe(self: Rc<Self>) {
-        let Some(member) = self.member() else { return };
+        let Some(supervisor) = self.supervisor() else { return };
         loop {
             sleep(PROBE_EVERY).await;
-            let answer = match member.program {
-                Program::Apiserver => self.cluster.apiservers[&self.node].check("/livez", PROBE_EVERY).await,
-                _ => self.cluster.answers(member).await,
+            let answer = match supervisor.program {
+                Tool::Apiserver => self.cluster.apiservers[&self.node].check("/livez", PROBE_EVERY).await,
+                _ => self.cluster.answers(supervisor).await,
             };
             // One that is not there cannot be killed.
-            let fails = answer.is_err() && member.process().is_some();
-            self.liveness.update(|liveness| liveness.after(fails, self.cluster.site.recorder.now()));
+            let fails = answer.is_err() && supervisor.process().is_some();
+            self.liveness.update(|liveness| liveness.after(fails, self.cluster.run.recorder.now()));
         }
     }
 
     /// `since` is when the process before this one stopped, so that its events are not taken for this one's.
     async fn explain(self: Rc<Self>, since: Timestamp) {
-        let recorder = &self.cluster.site.recorder;
+        let recorder = &self.cluster.run.recorder;
         let node = self.node;
         let stopped = recorder.now();
         let now = Timestamp::now();
-        let last_words = self.attached.log_tail(node, self.program).unwrap_or_default();
-        let exit = Exit { status: Exit::UNKNOWN, last_words: last_words.clone() };
-        if let Some(&Member { program, .. }) = self.member() {
+        let log_tail = self.attached.log_tail(node, self.program).unwrap_or_default();
+        let exit = Exit { status: Exit::UNKNOWN, log_tail: log_tail.clone() };
+        if let Some(&Supervisor { program, .. }) = self.supervisor() {
             recorder.record(Event::Stopped { t: stopped, program, node, asked: false, exit: exit.clone() });
         }
 
         let mut killed_for = self.liveness.take().explains(stopped);
         // Only a verdict is worth waiting for.
-        let mut answers = if self.member().is_some() { ANSWERS } else { 1 };
-        for _ in 0..if self.member().is_some() { MOST_TRIES } else { 1 } {
+        let mut answers = if self.supervisor().is_some() { ANSWERS } else { 1 };
+        for _ in 0..if self.supervisor().is_some() { MOST_TRIES } else { 1 } {
             if killed_for.is_some() || answers == 0 {
                 break;
             }
@@ -149,8 +149,8 @@ impl Pod {
                 answers -= 1;
             }
         }
-        if let Some(member) = self.member().filter(|_| killed_for.is_none()) {
-            member.declare_crash(exit);
+        if let Some(supervisor) = self.supervisor().filter(|_| killed_for.is_none()) {
+            supervisor.declare_crash(exit);
         }
         let program = self.program.to_owned();
         recorder.record(Event::PodStopped {
@@ -159,7 +159,7 @@ impl Pod {
             program,
             node,
             killed_for,
-            last_words,
+            log_tail,
         });
         self.open.update(|open| open - 1);
     }

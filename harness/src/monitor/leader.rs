@@ -35,7 +35,7 @@ impl Claims {
 }
 
 pub async fn watch(cluster: Rc<Cluster>) {
-    let (claims, recorder) = (watch::Sender::new(Claims::default()), &cluster.site.recorder);
+    let (claims, recorder) = (watch::Sender::new(Claims::default()), &cluster.run.recorder);
     let polls = cluster.etcds.iter().map(async |(&node, etcd)| {
         let mut changes = claims.subscribe();
         loop {

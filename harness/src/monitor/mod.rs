@@ -1,7 +1,7 @@
 //! Samples etcd, the load balancer and the host into the history, for as long as the run lasts.
 
 mod balancer;
-mod census;
+mod fd_snapshot;
 mod host;
 mod kubelet;
 mod leader;
@@ -10,17 +10,17 @@ use std::{cell::Cell, rc::Rc};
 
 use tokio::task::spawn_local;
 
-pub use self::{census::Census, kubelet::Kubelets};
+pub use self::{fd_snapshot::FdSnapshot, kubelet::Kubelets};
 use crate::cluster::Cluster;
 
 /// Returns how many cores the run used in the last second, which is kept up to date.
 pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
     spawn_local(leader::watch(cluster.clone()));
-    if cluster.site.lab.capabilities().haproxy {
+    if cluster.run.lab.capabilities().haproxy {
         spawn_local(balancer::watch(cluster.clone()));
     }
     let cpu = Rc::<Cell<f64>>::default();
-    spawn_local(host::watch(cluster.site.clone(), cpu.clone()));
-    spawn_local(host::watch_self(cluster.site.recorder.clone()));
+    spawn_local(host::watch(cluster.run.clone(), cpu.clone()));
+    spawn_local(host::watch_self(cluster.run.recorder.clone()));
     cpu
 }

@@ -4,9 +4,9 @@ use std::{path::Path, rc::Rc};
 
 use anyhow::Result;
 
-use super::{Job, Place};
+use super::{Job, BackendConfig};
 use crate::{
-    cluster::{Cluster, Pki, Site, attached::credentials},
+    cluster::{Cluster, Pki, RunContext, attached::credentials},
     history::Recorder,
     lab::{
         Backend,
@@ -26,23 +26,23 @@ pub async fn build(job: &Job, recorder: Recorder) -> Result<(Rc<Cluster>, Rc<Net
         |kind| matches!(kind, FaultKind::Netem(keys) if keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some() || keys.rate.is_some()),
     );
 
-    let (lab, attached): (Rc<dyn Backend>, _) = match &job.place {
-        Place::Native => {
+    let (lab, attached): (Rc<dyn Backend>, _) = match &job.backend {
+        BackendConfig::Native => {
             let wiring =
                 Wiring::build(&scenario.cluster.nodes(), scenario.cluster.ip_family, single_packets).await?;
-            let programs = job.parts.programs.values().map(|found| found.path.as_path());
+            let programs = job.binaries.programs.values().map(|found| found.path.as_path());
             let visible: Vec<&Path> = programs.chain([job.out.as_path(), job.plan.dir()]).collect();
             (Rc::new(Native::new(wiring, &visible)?), None)
         }
-        Place::Docker(permit) => {
+        BackendConfig::Docker(permit) => {
             recorder.stage("making the nodes' containers");
             (Rc::new(Docker::new(permit, &scenario.cluster, single_packets).await?), None)
         }
-        Place::Attached(permit, survey) => {
+        BackendConfig::Attached(permit, discovered) => {
             if single_packets {
                 recorder.caveat("The cluster's offloads stay on, so a frame that is lost or reordered may be many packets.");
             }
-            let attached = Rc::new(Attached::new(permit, survey).await?);
+            let attached = Rc::new(Attached::new(permit, discovered).await?);
             (attached.clone(), Some(attached))
         }
     };
@@ -52,19 +52,19 @@ pub async fn build(job: &Job, recorder: Recorder) -> Result<(Rc<Cluster>, Rc<Net
     let pki = match &attached {
         Some(attached) => Pki::borrow(
             Some(lab.scratch()),
-            &credentials(&attached.engine, &attached.survey.control_planes).await?,
+            &credentials(&attached.engine, &attached.discovered.control_planes).await?,
         )?,
         None => Pki::create(&*lab, &scenario.cluster.control_plane_nodes())?,
     };
     job.plan.warnings.iter().for_each(|warning| recorder.caveat(warning));
-    let site = Site {
+    let run = RunContext {
         plan: job.plan.clone(),
-        parts: job.parts.clone(),
+        binaries: job.binaries.clone(),
         out: job.out.clone(),
         lab,
         attached,
         recorder,
         pki,
     };
-    Ok((Rc::new(Cluster::new(Rc::new(site), slow_disks)?), Rc::new(network)))
+    Ok((Rc::new(Cluster::new(Rc::new(run), slow_disks)?), Rc::new(network)))
 }

@@ -17,7 +17,7 @@ use tokio::{
 
 use super::{Failure, session::Session, status};
 use crate::{
-    fault::{Injection, Ticket},
+    fault::{Injection, FaultHandle},
     history::{Event, Proof},
     scenario::{Diagnostic, Fault, Folder, Node, Plan, Problem, Source, derive_seed},
 };
@@ -62,18 +62,18 @@ pub fn ask(order: &Order) -> Result<Answer> {
 
 /// Returns the command's status.
 pub(super) async fn serve(session: &Session, command: &[String]) -> Result<i32> {
-    let site = &session.cluster.site;
-    let path = site.lab.scratch().join("control.sock");
+    let run = &session.cluster.run;
+    let path = run.lab.scratch().join("control.sock");
     let listener = UnixListener::bind(&path)?;
     let mut spec = session.cluster.user_command(command, "up", None).await?;
     // The command is the user's own, typed where they stand.
     (spec.program, spec.dir) = (command[0].clone().into(), None);
     spec.env.push((SOCKET.to_owned(), path.into()));
-    site.recorder.record(Event::Trial { t: site.recorder.now(), phase: 0, trial: 1 });
-    site.recorder.stage(HANDED_OVER);
+    run.recorder.record(Event::Trial { t: run.recorder.now(), phase: 0, trial: 1 });
+    run.recorder.stage(HANDED_OVER);
     // Time for the command line to read that, and to clear its progress.
     tokio::time::sleep(Duration::from_millis(400)).await;
-    let process = site.lab.spawn(Node::Client, &spec).await?;
+    let process = run.lab.spawn(Node::Client, &spec).await?;
 
     let console = Console { session, healings: tokio::sync::watch::Sender::new(()), injections: 0.into() };
     let mut conversations: FuturesUnordered<LocalBoxFuture<'_, Result<()>>> = FuturesUnordered::new();
@@ -115,11 +115,11 @@ impl Console<'_> {
 
     /// The fault, and the plan with the files that it names.
     fn read(&self, text: String, dir: PathBuf) -> Result<(Fault, Plan), Diagnostic> {
-        let site = &self.session.cluster.site;
+        let run = &self.session.cluster.run;
         let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir) };
-        let mut plan = site.plan.clone();
+        let mut plan = run.plan.clone();
         let fault = plan.read_fault(&source)?;
-        site.lab.capabilities().check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
+        run.lab.capabilities().check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
         Ok((fault, plan))
     }
 
@@ -144,10 +144,10 @@ impl Console<'_> {
                 seed,
             })
         };
-        let heal_on_time = async |ticket: Ticket| {
+        let heal_on_time = async |handle: FaultHandle| {
             if let Some(length) = fault.length {
                 tokio::time::sleep(length.0).await;
-                faults.heal(&ticket);
+                faults.heal(&handle);
             }
         };
         tokio::time::sleep(fault.at.0).await;
@@ -170,10 +170,10 @@ impl Console<'_> {
 
     async fn heal(&self, id: Option<u32>) -> Result<Answer> {
         let faults = &self.session.faults;
-        let tickets: Vec<Ticket> =
-            faults.active().into_iter().filter(|ticket| id.is_none_or(|id| id == ticket.id)).collect();
+        let handles: Vec<FaultHandle> =
+            faults.active().into_iter().filter(|handle| id.is_none_or(|id| id == handle.id)).collect();
         match id {
-            Some(id) if tickets.is_empty() => bail!(
+            Some(id) if handles.is_empty() => bail!(
                 Problem::new("no active fault has this number")
                     .hint("`chaos status` lists them")
                     .in_file(&format!("fault {id}"), "")
@@ -181,12 +181,12 @@ impl Console<'_> {
             Some(_) => {}
             None => self.healings.send_replace(()),
         }
-        tickets.iter().for_each(|ticket| faults.heal(ticket));
+        handles.iter().for_each(|handle| faults.heal(handle));
         let mut healed = Vec::new();
-        for ticket in tickets {
-            let progress = ticket.over().await;
+        for handle in handles {
+            let progress = handle.over().await;
             healed.push((
-                ticket.id,
+                handle.id,
                 format!("healed {}", progress.text),
                 progress.healed.or(progress.injected),
             ));

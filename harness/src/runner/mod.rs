@@ -29,17 +29,17 @@ use tokio::sync::watch;
 
 pub use self::child::{Child, Failure, RUNNER};
 use crate::{
-    cluster::Parts,
+    cluster::Binaries,
     history::{self, Event, Writer},
-    lab::{self, attached::Survey, docker::Permit, network::ShaperChoice, sandbox},
+    lab::{self, attached::DiscoveredCluster, docker::Permit, network::ShaperChoice, sandbox},
     scenario::Plan,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub plan: Plan,
-    pub parts: Parts,
-    pub place: Place,
+    pub binaries: Binaries,
+    pub backend: BackendConfig,
     /// An absolute path. The folder has a history with its first line.
     pub out: PathBuf,
     pub shaper: ShaperChoice,
@@ -49,10 +49,10 @@ pub struct Job {
 
 /// Which backend, with what it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Place {
+pub enum BackendConfig {
     Native,
     Docker(Permit),
-    Attached(Permit, Box<Survey>),
+    Attached(Permit, Box<DiscoveredCluster>),
 }
 
 /// What the run's process writes back before it exits.
@@ -70,7 +70,7 @@ pub fn main(control: RawFd) -> Result<()> {
     let mut lines = BufReader::new(control.try_clone()?).lines();
     let job: Job = serde_json::from_str(&lines.next().context("no job was sent")??)?;
     let (ask_to_stop, stop) = watch::channel(false);
-    let is_sandboxed = matches!(job.place, Place::Native);
+    let is_sandboxed = matches!(job.backend, BackendConfig::Native);
     std::thread::spawn(move || {
         lines.map_while(Result::ok).for_each(|_| _ = ask_to_stop.send(true));
         if !is_sandboxed {

@@ -8,12 +8,12 @@ use tokio::sync::watch;
 
 use super::{Job, build::build, console, timeline};
 use crate::{
-    cluster::{Cluster, Member, first_crash},
+    cluster::{Cluster, Supervisor, first_crash},
     fault::Faults,
     history::{Event, Recorder},
     lab::network::Network,
     load::Loads,
-    monitor::{self, Census, Kubelets},
+    monitor::{self, FdSnapshot, Kubelets},
     scenario::{Check, Metric},
 };
 
@@ -36,7 +36,7 @@ pub struct Session {
     /// The cores that the run used in the last second.
     pub cpu: Rc<Cell<f64>>,
     /// An attached cluster has other clients, so it is never still enough for one.
-    census: Option<Census>,
+    fd_snapshot: Option<FdSnapshot>,
     kubelets: Option<Kubelets>,
 }
 
@@ -54,7 +54,7 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
             Ok(session) => session,
             Err(ending) => return Ok(ending),
         },
-        _ = cluster.balancer.member.crashed() => return Ok(Ending::early("the load balancer exited")),
+        _ = cluster.balancer.supervisor.crashed() => return Ok(Ending::early("the load balancer exited")),
         () = stopped() => return Ok(Ending::early(INTERRUPTED)),
     };
 
@@ -78,9 +78,9 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
 
 /// The inner error is a finding about the load balancer, which ends the run but is no failure to run.
 async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<Session, Ending>> {
-    let (recorder, balancer) = (&cluster.site.recorder, &cluster.balancer);
+    let (recorder, balancer) = (&cluster.run.recorder, &cluster.balancer);
     let mut kubelets = None;
-    if let Some(attached) = &cluster.site.attached {
+    if let Some(attached) = &cluster.run.attached {
         cluster.arrive(attached).await?;
         kubelets = Some(Kubelets::follow(cluster, attached));
     } else {
@@ -99,15 +99,15 @@ async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<
     }
     .await
     {
-        if balancer.member.process().is_none() && balancer.member.has_started() {
-            balancer.member.crashed().await;
+        if balancer.supervisor.process().is_none() && balancer.supervisor.has_started() {
+            balancer.supervisor.crashed().await;
             return Ok(Err(Ending::early("the load balancer exited")));
         }
         recorder.record(Event::NeverServed { t: recorder.now(), reason: format!("{error:#}") });
         return Ok(Err(Ending::early("the load balancer never served")));
     }
     recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
-    let census = OptionFuture::from(cluster.site.attached.is_none().then(|| Census::begin(cluster))).await;
+    let fd_snapshot = OptionFuture::from(cluster.run.attached.is_none().then(|| FdSnapshot::begin(cluster))).await;
     let cpu = monitor::start(cluster);
 
     let calm = cluster.set_up().await?;
@@ -117,32 +117,32 @@ async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<
     loads.warm_up().await?;
     tokio::time::sleep_until(calm).await;
     save_etcd_metrics(cluster, "start").await;
-    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, census, kubelets }))
+    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, fd_snapshot, kubelets }))
 }
 
 /// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
-async fn unexpected_crash(cluster: &Cluster) -> &Member {
-    let is_expected = |member: &Member| {
+async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
+    let is_expected = |supervisor: &Supervisor| {
         let allows =
-            |check: &Check| check.holds(1.0) && check.labels.node.is_none_or(|node| node == member.node);
+            |check: &Check| check.holds(1.0) && check.labels.node.is_none_or(|node| node == supervisor.node);
         cluster
-            .site
+            .run
             .plan
             .scenario
             .all_checks()
-            .any(|check| check.metric == Metric::Crashes(member.program) && allows(check))
+            .any(|check| check.metric == Metric::Crashes(supervisor.program) && allows(check))
     };
-    let members: Vec<&Member> = cluster.members().filter(|member| !is_expected(member)).collect();
-    if members.is_empty() { std::future::pending().await } else { first_crash(members).await.0 }
+    let supervisors: Vec<&Supervisor> = cluster.supervisors().filter(|supervisor| !is_expected(supervisor)).collect();
+    if supervisors.is_empty() { std::future::pending().await } else { first_crash(supervisors).await.0 }
 }
 
 async fn wind_down(session: Session, in_haste: bool) {
-    let Session { cluster, faults, loads, census, kubelets, .. } = session;
-    cluster.site.recorder.stage("finishing");
+    let Session { cluster, faults, loads, fd_snapshot, kubelets, .. } = session;
+    cluster.run.recorder.stage("finishing");
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     loads.stop(in_haste.then_some(HASTE)).await;
     tokio::join!(
-        OptionFuture::from(census.map(|census| census.end(&cluster))),
+        OptionFuture::from(fd_snapshot.map(|fd_snapshot| fd_snapshot.end(&cluster))),
         OptionFuture::from(kubelets.as_ref().filter(|_| !in_haste).map(Kubelets::settle)),
         save_etcd_metrics(&cluster, "end")
     );
@@ -153,7 +153,7 @@ async fn save_etcd_metrics(cluster: &Cluster, moment: &str) {
     for (node, etcd) in &cluster.etcds {
         if let Ok(page) = etcd.metrics().await {
             let _ =
-                fs::write(cluster.site.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);
+                fs::write(cluster.run.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);
         }
     }
 }

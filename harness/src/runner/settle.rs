@@ -33,7 +33,7 @@ impl<'a> Settler<'a> {
 
     /// Records when the cluster was healthy and served again. Only one that stays unhealthy ends the run.
     pub async fn recover(&self, phase: &Phase, healed: Micros, trial_end: Instant) -> Result<(), String> {
-        let recorder = &self.session.cluster.site.recorder;
+        let recorder = &self.session.cluster.run.recorder;
         let began = Instant::now();
         let recovery = async {
             self.healthy(phase).await.inspect_err(|_| {
@@ -52,7 +52,7 @@ impl<'a> Settler<'a> {
     /// The trial's time is up. `healed` is when its faults were lifted, if it had any.
     pub async fn settle(&self, phase: &Phase, healed: Option<Micros>) -> Result<(), String> {
         let Session { cluster, loads, .. } = self.session;
-        let recorder = &cluster.site.recorder;
+        let recorder = &cluster.run.recorder;
         let settled = async {
             loads.ended(recorder.now()).await;
             let began = Instant::now();
@@ -79,7 +79,7 @@ impl<'a> Settler<'a> {
 
     async fn record_serving(&self, healed: Micros, limit: Duration) {
         let cluster = &self.session.cluster;
-        let recorder = &cluster.site.recorder;
+        let recorder = &cluster.run.recorder;
         // A connection to a backend that is still out may hang, so the first tries are short.
         let began = Instant::now();
         let serves = async || cluster.balancer.serves(began.elapsed().max(Duration::from_millis(500))).await;
@@ -117,7 +117,7 @@ impl<'a> Settler<'a> {
             () = overloaded => Err(format!(
                 "the load's `rate` of {:.0}/s is too high for this cluster on this host: for {seconds} s with no fault, \
                  the cores were busy and most requests stalled",
-                cluster.site.plan.scenario.total_rate()
+                cluster.run.plan.scenario.total_rate()
             )),
         }
     }

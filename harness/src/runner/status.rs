@@ -12,7 +12,7 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
     let cluster = &session.cluster;
     let (statuses, mut text) = (cluster.statuses().await, String::new());
     let servers =
-        if cluster.balancer.member.is_frozen() { None } else { cluster.balancer.stats().await.ok() }
+        if cluster.balancer.supervisor.is_frozen() { None } else { cluster.balancer.stats().await.ok() }
             .unwrap_or_default()
             .servers;
     writeln!(
@@ -21,14 +21,14 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         "node", "address", "etcd", "apiserver"
     )?;
     for (node, apiserver) in &cluster.apiservers {
-        let address = cluster.site.lab.host(*node).address;
+        let address = cluster.run.lab.host(*node).address;
         let etcd = statuses.get(node).map(|status| {
             format!("{}, term {}", if status.leads() { "leader" } else { "follower" }, status.term)
         });
-        let etcd = etcd.unwrap_or(cluster.etcds[node].member.condition().unwrap_or("no answer").to_owned());
-        let ready = apiserver.member.condition().is_none()
+        let etcd = etcd.unwrap_or(cluster.etcds[node].supervisor.condition().unwrap_or("no answer").to_owned());
+        let ready = apiserver.supervisor.condition().is_none()
             && apiserver.check("/readyz", Duration::from_secs(1)).await.is_ok();
-        let api = apiserver.member.condition().unwrap_or(if ready { "ready" } else { "not ready" });
+        let api = apiserver.supervisor.condition().unwrap_or(if ready { "ready" } else { "not ready" });
         let server = servers.iter().find(|server| {
             cluster.balancer.is_api(server) && server.address.is_some_and(|found| found.ip() == address)
         });
@@ -41,11 +41,11 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
     writeln!(
         text,
         "load balancer: {}, workers: {workers}",
-        cluster.balancer.member.condition().unwrap_or("running")
+        cluster.balancer.supervisor.condition().unwrap_or("running")
     )?;
     let active = session.faults.active();
-    for ticket in &active {
-        writeln!(text, "fault {}: {}", ticket.id, ticket.progress.borrow().text)?;
+    for handle in &active {
+        writeln!(text, "fault {}: {}", handle.id, handle.progress.borrow().text)?;
     }
     Ok(text + if active.is_empty() { NO_FAULT } else { "" })
 }

@@ -20,8 +20,8 @@ enum Action {
 
 /// The error says why the remaining phases were not played.
 pub async fn play(session: &Session) -> Result<(), String> {
-    let plan = Rc::new(session.cluster.site.plan.clone());
-    let recorder = &session.cluster.site.recorder;
+    let plan = Rc::new(session.cluster.run.plan.clone());
+    let recorder = &session.cluster.run.recorder;
     let settler = Settler::new(session);
     for (index, phase) in plan.scenario.phases.iter().enumerate() {
         for trial in 1..=phase.repeat {
@@ -56,7 +56,7 @@ async fn inject_and_heal(
     start: Instant,
 ) -> Option<Micros> {
     let phase = &plan.scenario.phases[index];
-    let mut tickets = HashMap::new();
+    let mut handles = HashMap::new();
     for (time, action, Occurrence { at, instance, until }) in schedule(phase) {
         sleep_until(start + time).await;
         if action == Action::Inject {
@@ -67,14 +67,14 @@ async fn inject_and_heal(
                 length: until.map(|until| until - at),
                 seed: derive_seed(plan.seed(), &format!("fault {index} {trial} {instance:?}")),
             };
-            tickets.insert(instance, session.faults.inject(injection));
+            handles.insert(instance, session.faults.inject(injection));
         } else {
-            session.faults.heal(&tickets[&instance]);
+            session.faults.heal(&handles[&instance]);
         }
     }
     let mut lifted = None;
-    for ticket in tickets.values() {
-        lifted = lifted.max(ticket.over().await.lifted.or(Some(session.cluster.site.recorder.now())));
+    for handle in handles.values() {
+        lifted = lifted.max(handle.over().await.lifted.or(Some(session.cluster.run.recorder.now())));
     }
     lifted
 }

@@ -5,7 +5,7 @@ use std::{num::NonZeroU16, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageName, Node, Program, Version, is_default};
+use super::{ImageName, Node, Tool, Version, is_default};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
@@ -15,7 +15,8 @@ const API_PORT: NonZeroU16 = NonZeroU16::new(6443).unwrap();
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Cluster {
+#[schemars(rename = "Cluster")]
+pub struct ClusterSpec {
     /// 1 to 7 nodes, each an etcd member and an apiserver that uses it.
     #[schemars(range(min = 1, max = 7))]
     pub control_planes: u8,
@@ -149,7 +150,7 @@ pub struct Step {
     pub run: Vec<String>,
 }
 
-impl Cluster {
+impl ClusterSpec {
     pub fn control_plane_nodes(&self) -> Vec<Node> {
         (1..=self.control_planes).map(Node::ControlPlane).collect()
     }
@@ -159,22 +160,22 @@ impl Cluster {
     }
 
     /// Its `binary`, `image` and `args`.
-    pub fn program(&self, program: Program) -> (Option<&PathBuf>, Option<&ImageName>, &[String]) {
+    pub fn program(&self, program: Tool) -> (Option<&PathBuf>, Option<&ImageName>, &[String]) {
         let (binary, image, args) = match program {
-            Program::Etcd => (&self.etcd.binary, &self.etcd.image, &self.etcd.args),
-            Program::Apiserver => (&self.apiserver.binary, &self.apiserver.image, &self.apiserver.args),
-            Program::Haproxy => {
+            Tool::Etcd => (&self.etcd.binary, &self.etcd.image, &self.etcd.args),
+            Tool::Apiserver => (&self.apiserver.binary, &self.apiserver.image, &self.apiserver.args),
+            Tool::Haproxy => {
                 (&self.load_balancer.binary, &self.load_balancer.image, &self.load_balancer.args)
             }
         };
         (binary.as_ref(), image.as_ref(), args)
     }
 
-    pub fn version(&self, program: Program) -> Option<&Version> {
+    pub fn version(&self, program: Tool) -> Option<&Version> {
         match program {
-            Program::Etcd => self.etcd.version.as_ref(),
-            Program::Apiserver => self.apiserver.version.as_ref(),
-            Program::Haproxy => self.load_balancer.version.as_ref(),
+            Tool::Etcd => self.etcd.version.as_ref(),
+            Tool::Apiserver => self.apiserver.version.as_ref(),
+            Tool::Haproxy => self.load_balancer.version.as_ref(),
         }
     }
 
@@ -184,7 +185,7 @@ impl Cluster {
     }
 }
 
-impl Default for Cluster {
+impl Default for ClusterSpec {
     fn default() -> Self {
         Self {
             control_planes: 3,

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Program, unknown};
+use super::{Tool, unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
@@ -23,7 +23,7 @@ pub enum Metric {
     StaleReads,
     Violations,
     LeaderChanges,
-    Crashes(Program),
+    Crashes(Tool),
     LbNeverServed,
     LbReloads,
     LbFailedReloads,
@@ -87,7 +87,7 @@ impl Metric {
                 Violations,
                 LeaderChanges,
             ])
-            .chain(Program::ALL.map(Crashes))
+            .chain(Tool::ALL.map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, ExecFailures])
     }
@@ -111,7 +111,7 @@ impl Metric {
             }
             WatchLag(_) | WatchCuts | StaleReads | Violations => &["load", "node"],
             WatchMissed | LeaseLost | LeaseGap | LostWrites | ExecFailures => &["load"],
-            Crashes(Program::Etcd | Program::Apiserver) | LeaderChanges => &["node"],
+            Crashes(Tool::Etcd | Tool::Apiserver) | LeaderChanges => &["node"],
             _ => &[],
         }
     }
@@ -151,9 +151,9 @@ impl fmt::Display for Metric {
             Self::StaleReads => "stale_reads",
             Self::Violations => "linearizability.violations",
             Self::LeaderChanges => "etcd.leader_changes",
-            Self::Crashes(Program::Etcd) => "etcd.crashes",
-            Self::Crashes(Program::Apiserver) => "apiserver.crashes",
-            Self::Crashes(Program::Haproxy) => "lb.crashes",
+            Self::Crashes(Tool::Etcd) => "etcd.crashes",
+            Self::Crashes(Tool::Apiserver) => "apiserver.crashes",
+            Self::Crashes(Tool::Haproxy) => "lb.crashes",
             Self::LbNeverServed => "lb.never_served",
             Self::LbReloads => "lb.reloads",
             Self::LbFailedReloads => "lb.failed_reloads",

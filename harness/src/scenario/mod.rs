@@ -75,7 +75,7 @@ pub struct Scenario {
     #[serde(default, skip_serializing_if = "is_default")]
     pub vars: IndexMap<String, Value>,
     #[serde(default)]
-    pub cluster: Cluster,
+    pub cluster: ClusterSpec,
     /// Steps that run once the cluster is ready, before anything is measured.
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Vec<Step>,

@@ -32,13 +32,13 @@ pub type Nodes = OneOrMany<Selector>;
 /// The programs under test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Program {
+pub enum Tool {
     Etcd,
     Apiserver,
     Haproxy,
 }
 
-impl Program {
+impl Tool {
     pub const ALL: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
 
     /// Its key under `cluster`.
@@ -56,7 +56,7 @@ impl Program {
     }
 }
 
-impl fmt::Display for Program {
+impl fmt::Display for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }

@@ -79,7 +79,7 @@ impl Plan {
         plan.read_files(&reader, kustomize)?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
         let has_binary =
-            Program::ALL.iter().any(|&program| plan.scenario.cluster.program(program).0.is_some());
+            Tool::ALL.iter().any(|&program| plan.scenario.cluster.program(program).0.is_some());
         let has_files = has_binary
             || plan.scenario.runs_commands()
             || plan.templates.len() + plan.appends.len() + plan.manifests.len() > 0;
@@ -266,7 +266,7 @@ impl Reader<'_> {
     }
 
     /// Keys given beside `kind_config` win over it.
-    fn apply_kind_config(&self, cluster: &mut Cluster) -> Result<(), Diagnostic> {
+    fn apply_kind_config(&self, cluster: &mut ClusterSpec) -> Result<(), Diagnostic> {
         let Some(path) = cluster.kind_config.take() else { return Ok(()) };
         let (file, text) = self.file("cluster/kind_config", &path)?;
         let (count, family) = kind::kind_cluster(&file, &text)?;

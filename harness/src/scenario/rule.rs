@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::PathBuf};
 
-use super::{Cluster, Node, Preset, Problem, Selector, Time};
+use super::{ClusterSpec, Node, Preset, Problem, Selector, Time};
 
 const MAX_DELAY: Time = Time::secs(10);
 
@@ -36,7 +36,7 @@ pub(super) fn within_delay(path: &str, delay: Option<Time>) -> Checked {
     require(delay.is_none_or(|delay| delay <= MAX_DELAY), path, format!("a delay is at most {MAX_DELAY}"))
 }
 
-pub(super) fn exists(path: &str, selector: Selector, cluster: &Cluster) -> Checked {
+pub(super) fn exists(path: &str, selector: Selector, cluster: &ClusterSpec) -> Checked {
     let count = cluster.control_planes;
     let exists = match selector {
         Selector::Node(Node::ControlPlane(number)) => number <= count,
@@ -46,11 +46,11 @@ pub(super) fn exists(path: &str, selector: Selector, cluster: &Cluster) -> Check
     require(exists, path, format!("there is no `{selector}` where `control_planes` is {count}"))
 }
 
-pub(super) fn control_plane(path: &str, selector: Selector, cluster: &Cluster) -> Checked {
+pub(super) fn control_plane(path: &str, selector: Selector, cluster: &ClusterSpec) -> Checked {
     require(selector.is_control_plane(), path, format!("`{selector}` is not a control plane"))?;
     exists(path, selector, cluster)
 }
 
-pub(super) fn control_planes(path: &str, selectors: &[Selector], cluster: &Cluster) -> Checked {
+pub(super) fn control_planes(path: &str, selectors: &[Selector], cluster: &ClusterSpec) -> Checked {
     selectors.iter().try_for_each(|&selector| control_plane(path, selector, cluster))
 }

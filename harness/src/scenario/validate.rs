@@ -51,7 +51,7 @@ pub fn scenario(scenario: &Scenario) -> Checked {
     checks.try_for_each(|(index, one)| under(format!("checks/{index}"), check(one, scenario)))
 }
 
-fn cluster(cluster: &Cluster) -> Checked {
+fn cluster(cluster: &ClusterSpec) -> Checked {
     let count = cluster.control_planes;
     let message = format!("a cluster has 1 to {MAX_CONTROL_PLANES} control planes, not {count}");
     require((1..=MAX_CONTROL_PLANES).contains(&count), "control_planes", message)?;
@@ -62,7 +62,7 @@ fn cluster(cluster: &Cluster) -> Checked {
         require(ports.insert(service.port.get()), format!("services/{index}/port"), message)?;
         status(&format!("services/{index}/status"), service.status)?;
     }
-    for program in Program::ALL {
+    for program in Tool::ALL {
         let (binary, image, _) = cluster.program(program);
         require(
             binary.is_none() || image.is_none(),
@@ -90,7 +90,7 @@ fn status(path: &str, status: u16) -> Checked {
     require((200..600).contains(&status), path, "an HTTP status is from 200 to 599")
 }
 
-fn load(load: &Load, cluster: &Cluster) -> Checked {
+fn load(load: &Load, cluster: &ClusterSpec) -> Checked {
     let via = |node: Node| {
         require(node != Node::Client, "via", "`via` is `lb` or a control plane")?;
         exists("via", Selector::Node(node), cluster)
@@ -170,7 +170,7 @@ fn phase(phase: &Phase, scenario: &Scenario) -> Checked {
     Ok(())
 }
 
-pub fn fault(fault: &Fault, cluster: &Cluster) -> Checked {
+pub fn fault(fault: &Fault, cluster: &ClusterSpec) -> Checked {
     let name = fault.kind.name();
     let once =
         format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");

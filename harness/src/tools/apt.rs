@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     host::Distribution,
-    scenario::{Program, Version},
+    scenario::{Tool, Version},
 };
 
 const ETCD: &str = "etcd-server";
@@ -25,18 +25,18 @@ const ETCD: &str = "etcd-server";
 /// apt with package lists of its own. The system's may be missing or old, and only root could mend them.
 struct Apt(TempDir);
 
-pub fn unpack(program: Program, need: &Need, place: &Path) -> Result<PathBuf> {
+pub fn unpack(program: Tool, need: &Need, place: &Path) -> Result<PathBuf> {
     let apt = Apt(tempfile::tempdir_in(place)?);
     fs::create_dir_all(apt.0.path().join("lists/partial"))?;
     let mut sources = fs::read_to_string("/etc/apt/sources.list").unwrap_or_default();
     fs::write(apt.sources(), &sources)?;
-    if program == Program::Etcd {
+    if program == Tool::Etcd {
         sources += &apt.later_releases()?;
         fs::write(apt.sources(), &sources)?;
     }
     // One broken source among the user's fails this, while the others serve.
     let updated = run(apt.command("apt-get").args(["-qq", "update"]));
-    let unpacked = if program == Program::Etcd { apt.etcd(need, place) } else { apt.haproxy(place) };
+    let unpacked = if program == Tool::Etcd { apt.etcd(need, place) } else { apt.haproxy(place) };
     unpacked.map_err(|error| match updated {
         Ok(_) => error,
         Err(earlier) => anyhow!("{error:#}, after {earlier:#}"),
@@ -91,7 +91,7 @@ impl Apt {
         offers.sort_by_key(|(version, _)| Reverse(need.rank(version)));
         for (_, name) in offers {
             let extracted = self.extract(&[&format!("{ETCD}={name}")], place);
-            match extracted.and_then(|()| inspect(Program::Etcd, launcher(Program::Etcd, place)?)) {
+            match extracted.and_then(|()| inspect(Tool::Etcd, launcher(Tool::Etcd, place)?)) {
                 Ok(found) => return Ok(found.path),
                 Err(error) => failure = error,
             }
@@ -109,7 +109,7 @@ impl Apt {
             name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-")
         });
         self.extract(&libraries.chain(["haproxy"]).collect::<Vec<_>>(), place)?;
-        launcher(Program::Haproxy, place)
+        launcher(Tool::Haproxy, place)
     }
 
     fn extract(&self, packages: &[&str], place: &Path) -> Result<()> {

@@ -5,15 +5,15 @@ use std::{path::Path, process::Command, time::Duration};
 use anyhow::{Context, Result, anyhow};
 
 use super::ask::ask;
-use crate::scenario::{Program, Size, Version};
+use crate::scenario::{Tool, Size, Version};
 
 const LIMIT: Duration = Duration::from_secs(10);
 
-pub fn flag(program: Program) -> &'static str {
-    if program == Program::Haproxy { "-v" } else { "--version" }
+pub fn flag(program: Tool) -> &'static str {
+    if program == Tool::Haproxy { "-v" } else { "--version" }
 }
 
-pub fn version_of(program: Program, path: &Path) -> Result<Version> {
+pub fn version_of(program: Tool, path: &Path) -> Result<Version> {
     let shown = format!("`{} {}`", path.display(), flag(program));
     let mut command = Command::new(path);
     // etcd takes its environment for flags, and one of them is called `version`.
@@ -27,7 +27,7 @@ pub fn version_of(program: Program, path: &Path) -> Result<Version> {
 }
 
 /// `shown` is the command that printed it.
-pub fn read(banner: &str, program: Program, shown: &str) -> Result<Version> {
+pub fn read(banner: &str, program: Tool, shown: &str) -> Result<Version> {
     version_in(banner)
         .with_context(|| format!("{shown} gave no version; is it really {program}?\n{:.2000}", banner.trim()))
 }

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 
 use super::packages::{launcher, run};
-use crate::scenario::Program;
+use crate::scenario::Tool;
 
-pub fn unpack(program: Program, place: &Path) -> Result<PathBuf> {
+pub fn unpack(program: Tool, place: &Path) -> Result<PathBuf> {
     let rpms = tempfile::tempdir_in(place)?;
     let architectures = [std::env::consts::ARCH, "noarch"].map(|name| format!("--arch={name}"));
     run(Command::new("dnf")
@@ -31,7 +31,7 @@ pub fn unpack(program: Program, place: &Path) -> Result<PathBuf> {
 }
 
 /// Only the program and libraries: other packages bring folders that their owner could not remove.
-fn extract(rpm: &Path, program: Program, place: &Path) -> Result<()> {
+fn extract(rpm: &Path, program: Tool, place: &Path) -> Result<()> {
     let converted = Command::new("rpm2archive")
         .arg("-")
         .stdin(File::open(rpm)?)

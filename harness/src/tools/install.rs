@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     host::{Distribution, sudo},
-    scenario::{Program, Version},
+    scenario::{Tool, Version},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -55,11 +55,11 @@ struct Installer<'a> {
 }
 
 /// Tries every program, and reports each step and each outcome.
-pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Program, Result<Found>)> {
+pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result<Found>)> {
     let mut installer = Installer { only: wanted.method, step: &mut step, lock: None };
-    let before = find(Program::Apiserver).ok().map(|found| found.version);
+    let before = find(Tool::Apiserver).ok().map(|found| found.version);
     let need = wanted.kubernetes.clone().map_or(Need::Any, Need::Exactly);
-    let apiserver = installer.provide(Program::Apiserver, &need, |version| need.allows(version));
+    let apiserver = installer.provide(Tool::Apiserver, &need, |version| need.allows(version));
 
     let now = apiserver.as_ref().ok().map(|found| found.version.clone());
     let is_new = now.is_some() && now != before;
@@ -67,10 +67,10 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Program, Res
     let need = wanted.etcd.clone().map_or(Need::Like(shipped), Need::Exactly);
     // Where the best could not be had, it is not sought again until Kubernetes changes.
     let stays = |version: &Version| if is_new { need.is_best(version) } else { need.is_fair(version) };
-    let etcd = installer.provide(Program::Etcd, &need, stays);
+    let etcd = installer.provide(Tool::Etcd, &need, stays);
 
-    let haproxy = installer.provide(Program::Haproxy, &Need::Any, |_| true);
-    vec![(Program::Etcd, etcd), (Program::Apiserver, apiserver), (Program::Haproxy, haproxy)]
+    let haproxy = installer.provide(Tool::Haproxy, &Need::Any, |_| true);
+    vec![(Tool::Etcd, etcd), (Tool::Apiserver, apiserver), (Tool::Haproxy, haproxy)]
 }
 
 impl Need {
@@ -99,13 +99,13 @@ impl Need {
 
 impl Method {
     /// Those that have a program, in the order in which they are tried.
-    fn giving(program: Program) -> &'static [Self] {
+    fn giving(program: Tool) -> &'static [Self] {
         match program {
-            Program::Etcd => &[Self::Releases, Self::Apt, Self::Dnf, Self::Conda],
+            Tool::Etcd => &[Self::Releases, Self::Apt, Self::Dnf, Self::Conda],
             // A mirror is set where the public sources are out of reach.
-            Program::Apiserver if releases::mirror().is_some() => &[Self::Releases, Self::Conda],
-            Program::Apiserver => &[Self::Conda, Self::Releases],
-            Program::Haproxy => &[Self::Apt, Self::Dnf],
+            Tool::Apiserver if releases::mirror().is_some() => &[Self::Releases, Self::Conda],
+            Tool::Apiserver => &[Self::Conda, Self::Releases],
+            Tool::Haproxy => &[Self::Apt, Self::Dnf],
         }
     }
 
@@ -114,11 +114,11 @@ impl Method {
     }
 
     /// How the names of its folders under `packages/` begin.
-    fn prefix(self, program: Program) -> String {
+    fn prefix(self, program: Tool) -> String {
         format!("{program}-{}-", self.name())
     }
 
-    fn gave(self, program: Program, found: &Found) -> bool {
+    fn gave(self, program: Tool, found: &Found) -> bool {
         let real = found.path.canonicalize().unwrap_or_default();
         real.iter().any(|part| part.to_string_lossy().starts_with(&self.prefix(program)))
     }
@@ -126,7 +126,7 @@ impl Method {
 
 impl Installer<'_> {
     /// `stays` says whether a version that is already there makes it needless to look for another.
-    fn provide(&mut self, program: Program, need: &Need, stays: impl Fn(&Version) -> bool) -> Result<Found> {
+    fn provide(&mut self, program: Tool, need: &Need, stays: impl Fn(&Version) -> bool) -> Result<Found> {
         let only = self.only.filter(|method| Method::giving(program).contains(method));
         let present = || {
             let is_allowed = |found: &Found| need.allows(&found.version);
@@ -172,7 +172,7 @@ impl Installer<'_> {
     }
 
     /// The first that is fair, or else the best. It goes with its folder, unless that is kept.
-    fn fetch(&mut self, program: Program, need: &Need) -> Result<(Found, TempDir)> {
+    fn fetch(&mut self, program: Tool, need: &Need) -> Result<(Found, TempDir)> {
         let mut failures = String::new();
         let mut fetched = Vec::new();
         for &method in Method::giving(program) {
@@ -206,7 +206,7 @@ impl Installer<'_> {
     fn unpack(
         &mut self,
         method: Method,
-        program: Program,
+        program: Tool,
         need: &Need,
         place: &Path,
     ) -> Result<Option<Found>> {
@@ -240,17 +240,17 @@ impl Installer<'_> {
     }
 }
 
-fn by_hand(program: Program) -> String {
+fn by_hand(program: Tool) -> String {
     match program {
-        Program::Haproxy => Distribution::read().install_command().map_or_else(
+        Tool::Haproxy => Distribution::read().install_command().map_or_else(
             || "install your system's `haproxy` package (its makers publish no binaries)".to_owned(),
             |command| format!("run `{command} haproxy`"),
         ),
-        Program::Etcd => {
+        Tool::Etcd => {
             "install your system's etcd package, or unpack a release from https://github.com/etcd-io/etcd/releases"
                 .to_owned()
         }
-        Program::Apiserver => {
+        Tool::Apiserver => {
             "install micromamba, or download it from https://kubernetes.io/releases/download/".to_owned()
         }
     }

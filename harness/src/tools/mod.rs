@@ -29,7 +29,7 @@ pub use self::{
 };
 use crate::{
     host::sudo,
-    scenario::{Plan, Program, Version},
+    scenario::{Plan, Tool, Version},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Found {
     pub version: Version,
 }
 
-pub type Programs = BTreeMap<Program, Found>;
+pub type Programs = BTreeMap<Tool, Found>;
 
 /// Where `chaos tools install` puts the programs.
 pub fn folder() -> PathBuf {
@@ -87,7 +87,7 @@ pub fn resolve(command: &Path, dir: &Path) -> Option<PathBuf> {
     beside.or_else(|| which(command).filter(|_| command.components().count() == 1))
 }
 
-pub fn find(program: Program) -> Result<Found> {
+pub fn find(program: Tool) -> Result<Found> {
     let path = which(program.name()).with_context(|| {
         format!(
             "{program} is not in {}, on PATH or in /usr/sbin\nrun `chaos tools install`",
@@ -98,7 +98,7 @@ pub fn find(program: Program) -> Result<Found> {
 }
 
 /// A program for a plan: at its `binary` key, in its `version`, or wherever it is found.
-pub fn find_for(plan: &Plan, program: Program) -> Result<Found> {
+pub fn find_for(plan: &Plan, program: Tool) -> Result<Found> {
     if let Some(version) = plan.scenario.cluster.version(program) {
         return find_version(program, version);
     }
@@ -109,11 +109,11 @@ pub fn find_for(plan: &Plan, program: Program) -> Result<Found> {
 }
 
 /// The one that a run has by default, and then the others in the tools folder, newest first.
-pub fn installed(program: Program) -> Vec<Found> {
+pub fn installed(program: Tool) -> Vec<Found> {
     find(program).into_iter().chain(shelf::versions(program)).collect()
 }
 
-fn find_version(program: Program, wanted: &Version) -> Result<Found> {
+fn find_version(program: Tool, wanted: &Version) -> Result<Found> {
     let installed = installed(program);
     if let Some(found) = installed.iter().find(|found| found.version.satisfies(wanted)) {
         return Ok(found.clone());
@@ -121,25 +121,25 @@ fn find_version(program: Program, wanted: &Version) -> Result<Found> {
     let versions: BTreeSet<String> = installed.iter().map(|found| found.version.to_string()).collect();
     let versions = if versions.is_empty() { "none".to_owned() } else { Vec::from_iter(versions).join(", ") };
     let remedy = match program {
-        Program::Etcd => format!("run `chaos tools install --etcd {wanted}`"),
-        Program::Apiserver => format!("run `chaos tools install --kubernetes {wanted}`"),
-        Program::Haproxy => format!("put it at {}", shelf::place(program, wanted).display()),
+        Tool::Etcd => format!("run `chaos tools install --etcd {wanted}`"),
+        Tool::Apiserver => format!("run `chaos tools install --kubernetes {wanted}`"),
+        Tool::Haproxy => format!("put it at {}", shelf::place(program, wanted).display()),
     };
     bail!("the scenario wants {program} {wanted}, and this host has {versions}\n{remedy}")
 }
 
-fn inspect(program: Program, path: PathBuf) -> Result<Found> {
+fn inspect(program: Tool, path: PathBuf) -> Result<Found> {
     let version = banner::version_of(program, &path)?;
     Found::checked(program, path, version)
 }
 
 impl Found {
     /// Refuses a version that is too old.
-    pub fn checked(program: Program, path: PathBuf, version: Version) -> Result<Self> {
+    pub fn checked(program: Tool, path: PathBuf, version: Version) -> Result<Self> {
         let (major, minor) = match program {
-            Program::Etcd => (3, 4),
-            Program::Apiserver => (1, 20),
-            Program::Haproxy => (2, 2),
+            Tool::Etcd => (3, 4),
+            Tool::Apiserver => (1, 20),
+            Tool::Haproxy => (2, 2),
         };
         if version.is_before(major, minor) {
             bail!(

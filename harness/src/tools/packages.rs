@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::scenario::{Program, Version};
+use crate::scenario::{Tool, Version};
 
 /// Where a package may have its program.
 const FOLDERS: [&str; 2] = ["usr/sbin", "usr/bin"];
@@ -32,9 +32,9 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-pub fn conda(conda: &Path, program: Program, version: Option<&Version>, place: &Path) -> Result<PathBuf> {
+pub fn conda(conda: &Path, program: Tool, version: Option<&Version>, place: &Path) -> Result<PathBuf> {
     let packages: &[&str] =
-        if program == Program::Etcd { &["etcd"] } else { &["kubernetes-server", "kubernetes-client"] };
+        if program == Tool::Etcd { &["etcd"] } else { &["kubernetes-server", "kubernetes-client"] };
     let specs =
         packages.iter().map(|name| version.map_or(name.to_string(), |version| format!("{name}={version}")));
     let prefix = place.join("env");
@@ -46,7 +46,7 @@ pub fn conda(conda: &Path, program: Program, version: Option<&Version>, place: &
 }
 
 /// A script that runs an unpacked program with the libraries unpacked beside it.
-pub fn launcher(program: Program, place: &Path) -> Result<PathBuf> {
+pub fn launcher(program: Tool, place: &Path) -> Result<PathBuf> {
     let paths = FOLDERS.map(|folder| format!("{folder}/{program}"));
     let path =
         paths.iter().find(|path| place.join(path).is_file()).context("the package has no such program")?;

@@ -12,7 +12,7 @@ use super::{
     download::{Downloader, Missing},
     install::Need,
 };
-use crate::scenario::{Program, Version};
+use crate::scenario::{Tool, Version};
 
 /// Where no version is asked for, the latest patch of this.
 pub fn kubernetes() -> Version {
@@ -34,7 +34,7 @@ fn url(place: &str) -> String {
     mirror().map_or(format!("https://{place}"), |mirror| format!("{}/{place}", mirror.trim_end_matches('/')))
 }
 
-pub fn fetch(program: Program, need: &Need, place: &Path) -> Result<PathBuf> {
+pub fn fetch(program: Tool, need: &Need, place: &Path) -> Result<PathBuf> {
     let downloader = &Downloader::from_env();
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -44,11 +44,11 @@ pub fn fetch(program: Program, need: &Need, place: &Path) -> Result<PathBuf> {
     let etcd = |version: &Version| etcd(downloader, version, architecture, place);
     match (program, need) {
         // A mirror may hold only the latest patch.
-        (Program::Etcd, Need::Like(shipped)) => match (etcd(shipped), latest_etcd(&shipped.series())) {
+        (Tool::Etcd, Need::Like(shipped)) => match (etcd(shipped), latest_etcd(&shipped.series())) {
             (Err(error), Some(latest)) if error.is::<Missing>() && latest != *shipped => etcd(&latest)?,
             (fetched, _) => fetched?,
         },
-        (Program::Etcd, Need::Exactly(version)) => etcd(&latest_etcd(version).unwrap_or(version.clone()))?,
+        (Tool::Etcd, Need::Exactly(version)) => etcd(&latest_etcd(version).unwrap_or(version.clone()))?,
         _ => apiserver(downloader, need.exact().cloned().unwrap_or_else(kubernetes), architecture, place)?,
     }
     for file in fs::read_dir(place)? {

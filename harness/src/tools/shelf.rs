@@ -10,17 +10,17 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{Found, folder, inspect};
-use crate::scenario::{Program, Version};
+use crate::scenario::{Tool, Version};
 
 /// Installed beside kube-apiserver where its source has them, for `setup`, `exec` and `chaos up`.
 const COMPANIONS: [&str; 2] = ["kubectl", "kube-controller-manager"];
 
-pub fn place(program: Program, version: &Version) -> PathBuf {
+pub fn place(program: Tool, version: &Version) -> PathBuf {
     folder().join(format!("versions/{program}-{version}/{program}"))
 }
 
 /// Newest first, as each gives its version itself.
-pub fn versions(program: Program) -> Vec<Found> {
+pub fn versions(program: Tool) -> Vec<Found> {
     let entries = fs::read_dir(folder().join("versions")).into_iter().flatten().flatten();
     let paths = entries.map(|entry| entry.path().join(program.name())).filter(|path| path.exists());
     let mut versions: Vec<Found> = paths.filter_map(|path| inspect(program, path).ok()).collect();
@@ -29,7 +29,7 @@ pub fn versions(program: Program) -> Vec<Found> {
 }
 
 /// Makes it the default. The one that was stays under its version.
-pub fn choose(program: Program, found: &Found) -> Result<Found> {
+pub fn choose(program: Tool, found: &Found) -> Result<Found> {
     let default = folder().join(program.name());
     if let Ok(former) = inspect(program, default.clone()) {
         let place = place(program, &former.version);
@@ -45,11 +45,11 @@ pub fn choose(program: Program, found: &Found) -> Result<Found> {
 }
 
 /// With relative links, so that the tools folder can be moved or cached.
-fn link(program: Program, from: &Path, to: &Path) -> Result<()> {
+fn link(program: Tool, from: &Path, to: &Path) -> Result<()> {
     let parent = to.with_file_name("");
     fs::create_dir_all(&parent)?;
     let parent = parent.canonicalize()?;
-    let companions = COMPANIONS.into_iter().filter(|_| program == Program::Apiserver);
+    let companions = COMPANIONS.into_iter().filter(|_| program == Tool::Apiserver);
     for name in companions.chain([program.name()]) {
         let Ok(target) = from.with_file_name(name).canonicalize() else { continue };
         if target == parent.join(name) {

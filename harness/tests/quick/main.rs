@@ -16,4 +16,4 @@ mod studies;
 #[path = "../support/mod.rs"]
 mod support;
 mod templates;
-mod venues;
+mod targets;

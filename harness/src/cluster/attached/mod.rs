@@ -13,7 +13,7 @@ use super::{Call, Cluster, LIMIT, eventually};
 use crate::{
     history::Event,
     lab::attached::Attached,
-    scenario::{IpFamily, Node, Program},
+    scenario::{IpFamily, Node, Tool},
 };
 
 /// On the run's namespace: the member that led etcd when the run came.
@@ -27,17 +27,17 @@ pub fn loopback(family: IpFamily) -> IpAddr {
 impl Cluster {
     /// Takes the running programs for the cluster's members, and makes the run's namespace.
     pub async fn arrive(&self, attached: &Attached) -> Result<()> {
-        let (recorder, survey) = (&self.site.recorder, &attached.survey);
+        let (recorder, discovered) = (&self.run.recorder, &attached.discovered);
         let names: Vec<String> =
-            survey.nodes().map(|(node, container)| format!("{node} is {}", container.name)).collect();
-        recorder.stage(format!("attaching to {}", survey.name));
+            discovered.nodes().map(|(node, container)| format!("{node} is {}", container.name)).collect();
+        recorder.stage(format!("attaching to {}", discovered.name));
         recorder.caveat(format!(
             "It ran against the existing cluster {}, where {}.",
-            survey.name,
+            discovered.name,
             names.join(", ")
         ));
-        for member in self.members().filter(|member| member.node != Node::Lb) {
-            member.start().await?;
+        for supervisor in self.supervisors().filter(|supervisor| supervisor.node != Node::Lb) {
+            supervisor.start().await?;
         }
         let (_, leader) = eventually(LIMIT / 3, async || self.leader().await)
             .await
@@ -45,17 +45,17 @@ impl Cluster {
         let version = self.admin().call(&Call::get("/version"), LIMIT).await?.json()?;
         let versions = [
             (
-                Program::Apiserver,
+                Tool::Apiserver,
                 version["gitVersion"].as_str().unwrap_or_default().trim_start_matches('v').to_owned(),
             ),
-            (Program::Etcd, self.etcds[&Node::ControlPlane(1)].gateway.version().await?),
+            (Tool::Etcd, self.etcds[&Node::ControlPlane(1)].gateway.version().await?),
         ];
         recorder.record(Event::Versions {
             t: recorder.now(),
             versions: versions.map(|(program, version)| (program.to_string(), version)).into(),
         });
         let metadata =
-            json!({"name": self.site.namespace(), "annotations": {FIRST_LEADER: leader.id.to_string()}});
+            json!({"name": self.run.namespace(), "annotations": {FIRST_LEADER: leader.id.to_string()}});
         self.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
         self.wait_healthy(LIMIT).await.context("the cluster is not healthy")
     }

@@ -14,16 +14,16 @@ const NO_WORKER: Duration = Duration::from_secs(3);
 
 impl Balancer {
     pub(super) async fn adopt(&self, attached: &Attached) -> Result<()> {
-        if attached.survey.restarts > 0 {
-            self.site.recorder.caveat(format!(
+        if attached.discovered.restarts > 0 {
+            self.run.recorder.caveat(format!(
                 "The load balancer had crashed before the run, and its restart policy had started it again (restarts: {}).",
-                attached.survey.restarts
+                attached.discovered.restarts
             ));
         }
-        self.member.start().await?;
+        self.supervisor.start().await?;
         // A file of ours would otherwise move it away from the cluster's own clients.
         self.connect().await.context("`load_balancer.port` must be the attached cluster's")?;
-        let Some(own) = &attached.survey.haproxy else { return Ok(()) };
+        let Some(own) = &attached.discovered.haproxy else { return Ok(()) };
         let recipe = self.recipe.borrow().clone();
         if self.install(&recipe).await? != *own {
             self.reload(|recipe| recipe, Signal::SIGHUP).await?;
@@ -35,12 +35,12 @@ impl Balancer {
     pub(super) fn adapt_to_attached(&self, recipe: &Recipe) -> Result<Adapted> {
         let mut recipe = recipe.clone();
         if matches!(recipe.base, Base::Given { .. })
-            && recipe.backends.len() < self.site.plan.scenario.cluster.control_planes.into()
+            && recipe.backends.len() < self.run.plan.scenario.cluster.control_planes.into()
         {
             recipe.base = Base::Preset(Default::default());
         }
         let text = self.render(&recipe)?;
-        let limit = self.member.process().and_then(|master| procs::descriptor_limit(master.pid()));
+        let limit = self.supervisor.process().and_then(|master| procs::descriptor_limit(master.pid()));
         let is_bounded = limit.is_some_and(|limit| limit <= super::SAFE_LIMIT)
             || adapt(&text, self.conditions()).cap.is_some();
         ensure!(

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::{Adapted, Balancer, Base, Conditions, Recipe, START_LIMIT, adapt, master};
 use crate::{
     lab::{ProcessSpec, attached::HAPROXY_FILE},
-    scenario::{Diagnostic, Node, Problem, Program, Span},
+    scenario::{Diagnostic, Node, Problem, Tool, Span},
 };
 
 pub(super) fn write_for_anyone(file: &Path, text: &str) -> Result<()> {
@@ -20,30 +20,30 @@ pub(super) fn write_for_anyone(file: &Path, text: &str) -> Result<()> {
 
 impl Balancer {
     pub(super) fn conditions(&self) -> Conditions<'_> {
-        let nofile = self.site.plan.scenario.cluster.load_balancer.nofile;
+        let nofile = self.run.plan.scenario.cluster.load_balancer.nofile;
         Conditions { addresses: &self.addresses, run_dir: &self.run_dir, limit: self.limit, nofile }
     }
 
     pub(super) fn render(&self, recipe: &Recipe) -> Result<String, Diagnostic> {
-        recipe.render(&self.site.plan.scenario, &self.addresses)
+        recipe.render(&self.run.plan.scenario, &self.addresses)
     }
 
     /// What it starts on, before it is given the real configuration: `boot`, or else its image's own file.
     pub(super) fn boot(&self) -> Option<Recipe> {
-        Recipe::boot(&self.site.plan).or_else(|| {
+        Recipe::boot(&self.run.plan).or_else(|| {
             let (shipped, image) =
-                (self.site.parts.shipped.as_ref()?, self.site.parts.images.get(&Program::Haproxy)?);
+                (self.run.binaries.shipped.as_ref()?, self.run.binaries.images.get(&Tool::Haproxy)?);
             let given = Base::Given {
                 name: format!("{} in {}", shipped.path, image.name),
                 text: shipped.config.clone()?,
             };
-            Some(Recipe { base: given, append: None, ..Recipe::initial(&self.site.plan) })
+            Some(Recipe { base: given, append: None, ..Recipe::initial(&self.run.plan) })
         })
     }
 
     /// Overwrites its file, and keeps a copy of each different text with the results.
     pub(super) async fn install(&self, recipe: &Recipe) -> Result<String> {
-        let Adapted { text, caveats, .. } = match &self.site.attached {
+        let Adapted { text, caveats, .. } = match &self.run.attached {
             Some(attached) => {
                 let adapted = self.adapt_to_attached(recipe)?;
                 attached.configure(&adapted.text).await.map(|()| adapted)?
@@ -62,8 +62,8 @@ impl Balancer {
         };
         if index == versions.len() {
             versions.push(text.clone());
-            fs::write(self.site.out.join(&name), &text).with_context(|| format!("cannot write {name}"))?;
-            caveats.into_iter().for_each(|caveat| self.site.recorder.caveat(caveat));
+            fs::write(self.run.out.join(&name), &text).with_context(|| format!("cannot write {name}"))?;
+            caveats.into_iter().for_each(|caveat| self.run.recorder.caveat(caveat));
         }
         self.saved_as.replace(name);
         Ok(text)
@@ -74,9 +74,9 @@ impl Balancer {
         let real = self.recipe.borrow().clone();
         for recipe in [real].iter().chain(&self.boot()) {
             let text = self.install(recipe).await?;
-            let spec = self.command.rehearse(&self.file, &["-c".to_owned()], &self.member.spec);
-            let spec = ProcessSpec { log: Some(self.site.log("haproxy-check")), ..spec };
-            let process = self.site.lab.spawn(Node::Lb, &spec).await?;
+            let spec = self.command.rehearse(&self.file, &["-c".to_owned()], &self.supervisor.spec);
+            let spec = ProcessSpec { log: Some(self.run.log("haproxy-check")), ..spec };
+            let process = self.run.lab.spawn(Node::Lb, &spec).await?;
             let exit = tokio::time::timeout(START_LIMIT, process.wait())
                 .await
                 .context("`haproxy -c` did not end")?;
@@ -84,7 +84,7 @@ impl Balancer {
             if exit.status != 0 && exit.status != 2 {
                 let alerts = master::alerts(&process.output().since(0));
                 return Err(self
-                    .rejection(recipe, &text, if alerts.is_empty() { exit.last_words } else { alerts })
+                    .rejection(recipe, &text, if alerts.is_empty() { exit.log_tail } else { alerts })
                     .into());
             }
         }
@@ -93,11 +93,11 @@ impl Balancer {
 
     /// What HAProxy calls its file.
     pub(super) fn file_name(&self) -> String {
-        if self.site.attached.is_some() { HAPROXY_FILE.to_owned() } else { self.command.name_of(&self.file) }
+        if self.run.attached.is_some() { HAPROXY_FILE.to_owned() } else { self.command.name_of(&self.file) }
     }
 
     fn rejection(&self, recipe: &Recipe, text: &str, words: Vec<String>) -> Diagnostic {
-        let (file, saved) = (self.file_name(), self.site.out.join(self.config_name()));
+        let (file, saved) = (self.file_name(), self.run.out.join(self.config_name()));
         let line = |alert: &String| {
             alert.split_once(&format!("{file}:"))?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
         };

@@ -36,10 +36,10 @@ use self::{
     command::Command,
     master::{Master, Server, Stats},
 };
-use super::{Member, Site};
+use super::{Supervisor, RunContext};
 use crate::{
     lab::{ProcessSpec, procs, sandbox},
-    scenario::{Node, Preset, Program},
+    scenario::{Node, Preset, Tool},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(10);
@@ -47,11 +47,11 @@ const START_LIMIT: Duration = Duration::from_secs(10);
 const SAFE_LIMIT: u64 = 1 << 21;
 
 pub struct Balancer {
-    pub member: Member,
+    pub supervisor: Supervisor,
     pub master: Master,
     /// Held during a reload, and by whoever must not see one half done.
     pub turn: Mutex<()>,
-    site: Rc<Site>,
+    run: Rc<RunContext>,
     command: Command,
     addresses: BTreeMap<Node, IpAddr>,
     limit: u64,
@@ -70,41 +70,41 @@ pub fn descriptor_limit(nofile: Option<u64>) -> u64 {
 }
 
 impl Balancer {
-    pub(super) fn new(site: &Rc<Site>) -> Result<Self> {
-        let cluster = &site.plan.scenario.cluster;
+    pub(super) fn new(run: &Rc<RunContext>) -> Result<Self> {
+        let cluster = &run.plan.scenario.cluster;
         let keys = &cluster.load_balancer;
-        let run_dir = site.lab.scratch().join("lb");
+        let run_dir = run.lab.scratch().join("lb");
         // An image may run HAProxy as any user.
         fs::create_dir(&run_dir)
             .and_then(|()| fs::set_permissions(&run_dir, Permissions::from_mode(0o777)))?;
         let (file, master) = (run_dir.join("haproxy.cfg"), Master(run_dir.join("master.sock")));
         let limit = descriptor_limit(keys.nofile);
         if let Some(nofile) = keys.nofile.filter(|nofile| *nofile > limit) {
-            site.recorder.caveat(format!(
+            run.recorder.caveat(format!(
                 "The load balancer ran with a limit of {limit} descriptors, the most it can have here; its memory is projected to `nofile: {nofile}`."
             ));
         }
-        let (command, moved) = Command::new(site.parts.shipped.clone(), &keys.args, &run_dir);
-        moved.into_iter().for_each(|caveat| site.recorder.caveat(caveat));
-        let mut recipe = Recipe::initial(&site.plan);
+        let (command, moved) = Command::new(run.binaries.shipped.clone(), &keys.args, &run_dir);
+        moved.into_iter().for_each(|caveat| run.recorder.caveat(caveat));
+        let mut recipe = Recipe::initial(&run.plan);
         // `stock` stands for what kind and CAPD give a cluster, and an attached one has the real thing.
-        if let (Base::Preset(Preset::Stock), Some(attached)) = (&recipe.base, &site.attached) {
-            let text = attached.survey.haproxy.clone().unwrap_or_default();
+        if let (Base::Preset(Preset::Stock), Some(attached)) = (&recipe.base, &run.attached) {
+            let text = attached.discovered.haproxy.clone().unwrap_or_default();
             recipe.base = Base::Given { name: "the cluster's own file".to_owned(), text };
         }
         let spec = ProcessSpec {
-            dir: Some(site.plan.dir().to_owned()),
+            dir: Some(run.plan.dir().to_owned()),
             as_init: true,
             nofile: Some(limit),
             ..ProcessSpec::default()
         };
         Ok(Self {
-            member: Member::new(site, Program::Haproxy, Node::Lb, command.serve(&file, &master, &spec))?,
+            supervisor: Supervisor::new(run, Tool::Haproxy, Node::Lb, command.serve(&file, &master, &spec))?,
             master,
             command,
             turn: Mutex::default(),
-            site: site.clone(),
-            addresses: cluster.nodes().into_iter().map(|node| (node, site.lab.host(node).address)).collect(),
+            run: run.clone(),
+            addresses: cluster.nodes().into_iter().map(|node| (node, run.lab.host(node).address)).collect(),
             limit,
             run_dir,
             file,
@@ -116,10 +116,10 @@ impl Balancer {
 
     /// Whether its master and its worker are at work, whatever the state of the backends.
     pub async fn answers(&self) -> Result<()> {
-        if self.site.attached.is_none() {
+        if self.run.attached.is_none() {
             return self.stats().await.map(drop);
         }
-        let master = self.member.process().and_then(|master| procs::status(master.pid()));
+        let master = self.supervisor.process().and_then(|master| procs::status(master.pid()));
         ensure!(master.into_iter().chain(self.workers()?).all(|process| !process.stopped), "it is stopped");
         Ok(())
     }
@@ -141,7 +141,7 @@ impl Balancer {
 
     /// Whether a server is one of the apiservers.
     pub fn is_api(&self, server: &Server) -> bool {
-        let port = self.site.plan.scenario.cluster.apiserver.port.get();
+        let port = self.run.plan.scenario.cluster.apiserver.port.get();
         let is_ours = |ip: IpAddr| {
             self.addresses.iter().any(|(node, address)| node.is_control_plane() && *address == ip)
         };
@@ -151,7 +151,7 @@ impl Balancer {
     /// The master's children, oldest first.
     pub fn workers(&self) -> Result<Vec<procs::Status>> {
         let workers =
-            procs::children(self.member.process().context("the load balancer is not running")?.pid());
+            procs::children(self.supervisor.process().context("the load balancer is not running")?.pid());
         ensure!(!workers.is_empty(), "the load balancer has no worker");
         Ok(workers)
     }

@@ -11,7 +11,7 @@ use crate::{
     cluster::eventually,
     history::{Cap, Event, Projection, TrialStart},
     lab::{ProcessSpec, procs, sandbox},
-    scenario::{Node, Program, Version},
+    scenario::{Node, Tool, Version},
 };
 
 /// What containers get on Fedora and wherever systemd's `infinity` reaches them.
@@ -34,7 +34,7 @@ fn has_usual_cap(version: &Version) -> bool {
 impl Balancer {
     /// Records a projection for each configuration that it starts on. Must end before the real start.
     pub async fn project_memory(&self) {
-        let recorder = &self.site.recorder;
+        let recorder = &self.run.recorder;
         let real = self.recipe.borrow().clone();
         for recipe in self.boot().iter().chain([&real]) {
             match self.project(recipe).await {
@@ -48,7 +48,7 @@ impl Balancer {
     }
 
     async fn project(&self, recipe: &Recipe) -> Result<Projection> {
-        let keys = &self.site.plan.scenario.cluster.load_balancer;
+        let keys = &self.run.plan.scenario.cluster.load_balancer;
         let text = self.render(recipe)?;
         // `-n` cannot be made to fit a lower limit.
         let fixed = self.command.fixes_maxconn();
@@ -62,7 +62,7 @@ impl Balancer {
             cap = self.own_cap(&text).await.map(|descriptors| Cap { descriptors, setting: None });
         }
         Ok(Projection {
-            t: self.site.recorder.now(),
+            t: self.run.recorder.now(),
             config: recipe.name(),
             starts,
             limit: keys.nofile.unwrap_or(LARGEST_LIMIT),
@@ -72,12 +72,12 @@ impl Balancer {
 
     /// A container's system calls are out of reach, and so are any on an old kernel. There the version must tell.
     async fn own_cap(&self, text: &str) -> Option<u64> {
-        if self.site.parts.images.is_empty()
+        if self.run.binaries.images.is_empty()
             && let Ok(start) = self.trial(text, Limit::Shown(SHOWN_LIMIT)).await
         {
             return Some(start.maxsock).filter(|maxsock| *maxsock < SHOWN_LIMIT / 10 * 9);
         }
-        has_usual_cap(&self.site.parts.programs[&Program::Haproxy].version).then_some(USUAL_CAP)
+        has_usual_cap(&self.run.binaries.programs[&Tool::Haproxy].version).then_some(USUAL_CAP)
     }
 
     async fn trial(&self, text: &str, limit: Limit) -> Result<TrialStart> {
@@ -88,13 +88,13 @@ impl Balancer {
             &adapt(text, Conditions { limit: nofile, nofile: None, ..self.conditions() }).text,
         )?;
         let spec = ProcessSpec {
-            log: Some(self.site.log("haproxy-trial-starts")),
+            log: Some(self.run.log("haproxy-trial-starts")),
             nofile: matches!(limit, Limit::Real(_)).then_some(nofile),
             shown_nofile: matches!(limit, Limit::Shown(_)).then_some(nofile),
             small_pages: true,
-            ..self.command.rehearse(&file, &master.flag(), &self.member.spec)
+            ..self.command.rehearse(&file, &master.flag(), &self.supervisor.spec)
         };
-        let process = self.site.lab.spawn(Node::Lb, &spec).await?;
+        let process = self.run.lab.spawn(Node::Lb, &spec).await?;
         let measure = async || {
             let pid = *master.processes().await?.workers.first().context("it has no worker")?;
             let maxsock = master.maxsock(pid).await?;

@@ -29,8 +29,8 @@ impl Balancer {
     /// neither success nor failure was seen.
     pub async fn reload(&self, change: impl FnOnce(Recipe) -> Recipe, signal: Signal) -> Result<Reloaded> {
         let _turn = self.turn.lock().await;
-        let process = self.member.process().context("the load balancer is not running")?;
-        let is_attached = self.site.attached.is_some();
+        let process = self.supervisor.process().context("the load balancer is not running")?;
+        let is_attached = self.run.attached.is_some();
         let listed = if is_attached {
             Processes::default()
         } else {
@@ -71,7 +71,7 @@ impl Balancer {
                 (Reloaded::Failed(reason.clone()), Some(reason))
             }
         };
-        self.site.recorder.record(Event::Reload { t: self.site.recorder.now(), failure });
+        self.run.recorder.record(Event::Reload { t: self.run.recorder.now(), failure });
         Ok(outcome)
     }
 
@@ -100,8 +100,8 @@ impl Balancer {
 
     /// A fresh connection to its port, which no fault on the network touches.
     pub(super) async fn connect(&self) -> Result<tokio::net::TcpStream> {
-        let host = self.site.lab.host(Node::Lb);
-        let address = SocketAddr::new(host.address, self.site.plan.scenario.cluster.api_port(Node::Lb));
+        let host = self.run.lab.host(Node::Lb);
+        let address = SocketAddr::new(host.address, self.run.plan.scenario.cluster.api_port(Node::Lb));
         host.namespace
             .connect(address)
             .await

@@ -17,12 +17,12 @@ const SERVE_LIMIT: Duration = Duration::from_secs(6);
 impl Balancer {
     /// Starts it, on the boot file first where there is one, and waits for a worker.
     pub async fn start(&self) -> Result<()> {
-        if let Some(attached) = &self.site.attached {
+        if let Some(attached) = &self.run.attached {
             return self.adopt(attached).await;
         }
         let (boot, real) = (self.boot(), self.recipe.borrow().clone());
         self.install(boot.as_ref().unwrap_or(&real)).await?;
-        self.member.start().await?;
+        self.supervisor.start().await?;
         // A signal in its first moments would kill the master.
         eventually(START_LIMIT, async || self.stats().await).await?;
         if boot.is_some() {
@@ -32,16 +32,16 @@ impl Balancer {
     }
 
     /// Whether a request on a new connection gets through.
-    pub async fn serves(&self, patience: Duration) -> Result<()> {
-        let client = Client::new(self.site.api(Node::Lb, User::Admin, Http::Two));
-        client.call(&Call::get("/livez/ping"), patience).await?.success().map(drop)
+    pub async fn serves(&self, limit: Duration) -> Result<()> {
+        let client = Client::new(self.run.api(Node::Lb, User::Admin, Http::Two));
+        client.call(&Call::get("/livez/ping"), limit).await?.success().map(drop)
     }
 
     /// Waits until a client's request gets through. The error says what the load balancer thinks.
     pub async fn wait_serving(&self) -> Result<()> {
         let recipe = self.recipe.borrow().clone();
         let is_ours = matches!(recipe.base, Base::Preset(_)) && recipe.append.is_none();
-        let can_skip = is_ours || self.site.attached.is_some();
+        let can_skip = is_ours || self.run.attached.is_some();
         let serves = async || {
             // A server counts as up until its first check, so a user's wrong check would serve for a moment.
             let checked = can_skip
@@ -66,7 +66,7 @@ impl Balancer {
             .iter()
             .filter(|server| !server.up)
             .map(|server| format!("; {}/{} is down ({})", server.backend, server.name, server.reason));
-        let port = self.site.plan.scenario.cluster.api_port(Node::Lb);
+        let port = self.run.plan.scenario.cluster.api_port(Node::Lb);
         anyhow::bail!("a request to port {port} gave \"{error:#}\"{}", down.collect::<String>())
     }
 }

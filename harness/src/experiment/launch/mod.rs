@@ -8,17 +8,17 @@ use anyhow::{Context, Result, ensure};
 
 pub(super) use self::opening::shell_word;
 use super::{
-    Observer, Prepared, Signals, Venue, clean, containers,
-    venue::{Choice, Fitted},
+    Observer, Prepared, Signals, Target, clean, containers,
+    target::{BackendKind, Fitted},
 };
 use crate::{
-    cluster::Parts,
+    cluster::Binaries,
     history::{self, Event, Reader},
     judge::{RULES, Run, Summary},
     lab::{Capabilities, sandbox},
     report,
-    runner::{Child, Place, console},
-    scenario::{Load, Plan, Program, Scenario},
+    runner::{Child, BackendConfig, console},
+    scenario::{Load, Plan, Tool, Scenario},
     tools,
 };
 
@@ -29,33 +29,33 @@ const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 /// A prepared scenario with its programs found and its seed chosen.
 pub struct Launch {
     prepared: Prepared,
-    venue: Venue,
+    target: Target,
     capabilities: Capabilities,
-    parts: Parts,
-    place: Place,
+    binaries: Binaries,
+    backend: BackendConfig,
 }
 
 impl Launch {
     pub fn new(
         prepared: Prepared,
-        venue: &Venue,
+        target: &Target,
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let Fitted { mut prepared, capabilities, survey } = venue.fit(prepared, signals, observer)?;
+        let Fitted { mut prepared, capabilities, discovered } = target.fit(prepared, signals, observer)?;
         check_host(&prepared.plan.scenario)?;
         prepared.plan.scenario.seed.get_or_insert_with(|| fastrand::u32(..).into());
         let plan = &prepared.plan;
-        let (parts, place) = if venue.backend == Choice::Native {
+        let (binaries, backend) = if target.backend == BackendKind::Native {
             let programs =
-                Program::ALL.into_iter().map(|program| Ok((program, tools::find_for(plan, program)?)));
-            (Parts { programs: programs.collect::<Result<_>>()?, ..Parts::default() }, Place::Native)
-        } else if let Some(survey) = survey {
-            (Parts::default(), containers::for_attaching(survey, signals, observer)?)
+                Tool::ALL.into_iter().map(|program| Ok((program, tools::find_for(plan, program)?)));
+            (Binaries { programs: programs.collect::<Result<_>>()?, ..Binaries::default() }, BackendConfig::Native)
+        } else if let Some(discovered) = discovered {
+            (Binaries::default(), containers::for_attaching(discovered, signals, observer)?)
         } else {
-            containers::for_docker(plan, venue.mirror.as_ref(), signals, observer)?
+            containers::for_docker(plan, target.mirror.as_ref(), signals, observer)?
         };
-        Ok(Self { prepared, venue: venue.clone(), capabilities, parts, place })
+        Ok(Self { prepared, target: target.clone(), capabilities, binaries, backend })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -82,7 +82,7 @@ impl Launch {
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
         let recorded = self.follow(out, interactive, signals, observer);
-        if let Place::Docker(permit) | Place::Attached(permit, _) = &self.place {
+        if let BackendConfig::Docker(permit) | BackendConfig::Attached(permit, _) = &self.backend {
             observer.doing("cleaning up");
             clean::after_own(permit.owner).inspect_err(|_| {
                 recorded

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::{Launch, Prepared, SCENARIO_FILE};
 use crate::{
     history::{self, Event, ImageUsed, Start},
-    runner::{Job, Place},
+    runner::{Job, BackendConfig},
     scenario::Scenario,
 };
 
@@ -31,10 +31,10 @@ impl Launch {
         }
         Ok(Job {
             plan,
-            parts: self.parts.clone(),
-            place: self.place.clone(),
+            binaries: self.binaries.clone(),
+            backend: self.backend.clone(),
             out,
-            shaper: self.venue.shaper,
+            shaper: self.target.shaper,
             interactive,
         })
     }
@@ -42,19 +42,19 @@ impl Launch {
     /// The file appears with its first line whole, so that it reads however early the run is killed.
     fn begin_history(&self, scenario: &Scenario, out: &Path) -> Result<()> {
         let programs =
-            self.parts.programs.iter().map(|(program, found)| (program.name(), found.version.to_string()));
+            self.binaries.programs.iter().map(|(program, found)| (program.name(), found.version.to_string()));
         let kernel = procfs::sys::kernel::Version::current()
             .map(|kernel| format!("{}.{}", kernel.major, kernel.minor));
         let versions = programs
             .chain([("chaos", env!("CARGO_PKG_VERSION").to_owned()), ("linux", kernel.unwrap_or_default())]);
-        let images = self.parts.images.iter().filter(|(_, image)| !image.is_made_here);
+        let images = self.binaries.images.iter().filter(|(_, image)| !image.is_made_here);
         let mut images: BTreeMap<String, ImageUsed> = images
             .map(|(program, image)| {
                 (program.to_string(), ImageUsed { name: image.name.clone(), digest: image.digest.clone() })
             })
             .collect();
-        if let Place::Attached(_, survey) = &self.place {
-            let (name, digest) = survey.balancer_image.clone();
+        if let BackendConfig::Attached(_, discovered) = &self.backend {
+            let (name, digest) = discovered.balancer_image.clone();
             images.insert("load balancer".to_owned(), ImageUsed { name, digest });
         }
         let start = Start {
@@ -85,7 +85,7 @@ impl Launch {
             plan.seed().to_string(),
         ];
         words.extend(overrides.settings.iter().flat_map(|setting| ["--set".to_owned(), setting.to_string()]));
-        words.extend(self.venue.flags());
+        words.extend(self.target.flags());
         words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
     }
 }

@@ -28,7 +28,7 @@ pub use self::{
     merge::{merge, studies_in},
     records::Question,
 };
-use super::{Interrupted, Launch, Observer, Prepared, Shard, Signals, Venue, venue::Fitted};
+use super::{Interrupted, Launch, Observer, Prepared, Shard, Signals, Target, target::Fitted};
 use crate::{
     judge::{Summary, Verdict},
     lab::Capabilities,
@@ -64,7 +64,7 @@ pub struct Answer {
 
 /// What every study is given.
 pub struct Setting<'a> {
-    pub venue: &'a Venue,
+    pub target: &'a Target,
     pub out: Option<&'a Path>,
     pub shard: Option<Shard>,
     pub signals: &'a Signals,
@@ -84,14 +84,14 @@ impl<'a> Study<'a> {
     /// Carries on in a folder that has the same question unanswered, or begins in a new one.
     pub fn open(base: Prepared, question: Question, setting: Setting<'a>) -> Result<Self> {
         let Fitted { prepared: base, capabilities, .. } =
-            setting.venue.fit(base, setting.signals, setting.audience)?;
+            setting.target.fit(base, setting.signals, setting.audience)?;
         match &question {
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,
             Question::Explore(exploration) => exploration.check(&base, capabilities)?,
             Question::Shrink(_) => {}
         }
-        let manifest = Manifest::new(&base, setting.venue, question, setting.shard);
+        let manifest = Manifest::new(&base, setting.target, question, setting.shard);
         let records = Records::open(manifest, &base.plan.scenario, setting.out)?;
         Ok(Self { base, capabilities, records, setting, done: Vec::new() })
     }
@@ -126,11 +126,11 @@ impl<'a> Study<'a> {
 
     fn make(&mut self, name: &str, title: &str, prepared: Prepared, runs: usize) -> Result<Done> {
         let left = Left { runs, time: self.typical_run() * runs as u32 };
-        let Setting { venue, signals, audience, .. } = &mut self.setting;
+        let Setting { target, signals, audience, .. } = &mut self.setting;
         let carry_on = || if signals.received().is_some() { Err(Interrupted) } else { Ok(()) };
         carry_on()?;
         audience.begins(title, left);
-        let ran = Launch::new(prepared, venue, signals, *audience).and_then(|launch| {
+        let ran = Launch::new(prepared, target, signals, *audience).and_then(|launch| {
             let out = self.records.begin(name)?;
             launch.run(&out, signals, *audience).with_context(|| out.display().to_string())
         });

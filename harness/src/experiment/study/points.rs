@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Axis, records::Done};
 use crate::{
-    judge::{Number, Summary, Verdict, spread::Spread, words},
+    judge::{Number, Summary, Verdict, median_range::MedianRange, words},
     report::{
         plot::{Dot, Line, Plot},
         tables::Table,
@@ -68,8 +68,8 @@ impl Point<'_> {
         self.runs.iter().filter(|run| run.summary.verdict != Verdict::Inconclusive)
     }
 
-    fn spread(&self, measure: &Measure) -> Option<Spread> {
-        Spread::of(self.clear_runs().filter_map(|run| measure.read(&run.summary)))
+    fn spread(&self, measure: &Measure) -> Option<MedianRange> {
+        MedianRange::of(self.clear_runs().filter_map(|run| measure.read(&run.summary)))
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -77,7 +77,7 @@ impl Point<'_> {
     }
 
     fn json(&self) -> Value {
-        let metrics = |phase: Option<&String>| -> IndexMap<String, Spread> {
+        let metrics = |phase: Option<&String>| -> IndexMap<String, MedianRange> {
             let measure = |metric: Metric| Measure::of(metric, phase);
             Metric::all()
                 .filter_map(|metric| Some((metric.to_string(), self.spread(&measure(metric))?)))
@@ -123,7 +123,7 @@ fn checks(points: &[Point<'_>], only_failed: bool) -> Vec<Measure> {
     measures
 }
 
-fn cell(spread: Spread, unit: Unit) -> String {
+fn cell(spread: MedianRange, unit: Unit) -> String {
     let [low, median, high] = [spread.low, spread.median, spread.high].map(|value| words::value(value, unit));
     if low == high { median } else { format!("{median} ({low} to {high})") }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{explore::Exploration, find::Search, shrink::Shrinking, sweep::Sweep};
 use crate::{
-    experiment::{Prepared, Shard, Venue, folder, stored_summary},
+    experiment::{Prepared, Shard, Target, folder, stored_summary},
     host::sudo,
     judge::Summary,
     report::study::Link,
@@ -76,13 +76,13 @@ impl Question {
 }
 
 impl Manifest {
-    pub fn new(base: &Prepared, venue: &Venue, question: Question, shard: Option<Shard>) -> Self {
+    pub fn new(base: &Prepared, target: &Target, question: Question, shard: Option<Shard>) -> Self {
         let plan = &base.plan;
         let texts = plan.templates.values().map(|template| template.text.clone());
         let parts: Vec<String> = texts
             .chain(plan.manifests.values().flatten().map(Value::to_string))
             .chain(base.overrides.settings.iter().map(ToString::to_string))
-            .chain(venue.flags())
+            .chain(target.flags())
             .chain([base.source.text.clone()])
             .collect();
         let digest: String =

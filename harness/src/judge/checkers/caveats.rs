@@ -4,7 +4,7 @@ use super::Checker;
 use crate::{
     history::{Event, Micros},
     judge::{Run, Scope, notes::Notes, words},
-    scenario::{Metric, Program, Version},
+    scenario::{Metric, Tool, Version},
 };
 
 const ETCD_3_4: &str = "With etcd 3.4, pre-vote is off by default and consistent lists may bypass the watch cache; later versions differ.";
@@ -52,8 +52,8 @@ impl Checker for Caveats {
 }
 
 fn unusual_etcd(run: &Run) -> Option<String> {
-    let version = |program: Program| run.start.versions.get(program.name())?.parse::<Version>().ok();
-    let remark = version(Program::Etcd)?.unlike_production(&version(Program::Apiserver)?);
+    let version = |program: Tool| run.start.versions.get(program.name())?.parse::<Version>().ok();
+    let remark = version(Tool::Etcd)?.unlike_production(&version(Tool::Apiserver)?);
     remark.filter(|_| !run.timeline.trials.is_empty())
 }
 

@@ -9,7 +9,7 @@ use crate::{
         notes::{FEW, Notes},
         query::Query,
     },
-    scenario::{Labels, Metric, Program},
+    scenario::{Labels, Metric, Tool},
 };
 
 /// One for each static pod of three control planes.
@@ -28,8 +28,8 @@ impl Checker for Crashes {
             Event::Stopped { t, program, node, asked: false, exit } => {
                 self.crashes.add(*t, Metric::Crashes(*program), Labels::of_node(*node), exit.to_string());
             }
-            Event::PodStopped { stopped, program: name, node, killed_for, last_words, .. } => {
-                let program = Program::ALL.into_iter().find(|program| program.name() == name);
+            Event::PodStopped { stopped, program: name, node, killed_for, log_tail, .. } => {
+                let program = Tool::ALL.into_iter().find(|program| program.name() == name);
                 if let Some(reason) = killed_for {
                     if let Some(program) = program {
                         self.crashes.remove(*stopped, Metric::Crashes(program), &Labels::of_node(*node));
@@ -37,7 +37,7 @@ impl Checker for Crashes {
                     let what = format!("The kubelet stopped {name} on {node} to restart it");
                     self.restarts.push((*stopped, what, format!(": {reason}.")));
                 } else if program.is_none() {
-                    let why = format!(", and is the kubelet's to restart.{}", quote(last_words));
+                    let why = format!(", and is the kubelet's to restart.{}", quote(log_tail));
                     self.restarts.push((*stopped, format!("{name} on {node} exited by itself"), why));
                 }
             }
@@ -50,7 +50,7 @@ impl Checker for Crashes {
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
-        for program in Program::ALL {
+        for program in Tool::ALL {
             for crash in self.crashes.of(Metric::Crashes(program)).take(FEW) {
                 let node = crash.labels.node.map(|node| node.to_string()).unwrap_or_default();
                 let moment = run.faults.moment(crash.t);

@@ -39,7 +39,7 @@ struct Leak {
 
 impl Checker for Leaks {
     fn take(&mut self, event: &Event, _: &Run) {
-        if let Event::Census { processes, config, lingering, .. } = event {
+        if let Event::FdSnapshot { processes, config, lingering, .. } = event {
             self.censuses.push(Census {
                 processes: processes.clone(),
                 config: config.clone(),

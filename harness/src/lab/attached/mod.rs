@@ -4,7 +4,7 @@
 
 mod pods;
 mod restore;
-mod survey;
+mod discovery;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -14,8 +14,8 @@ use bollard::query_parameters::LogsOptions;
 use nix::unistd::Pid;
 
 pub use self::{
-    restore::Visit,
-    survey::{Container, ControlPlanes, HAPROXY_FILE, Survey},
+    restore::RestoreRecord,
+    discovery::{Container, ControlPlanes, HAPROXY_FILE, DiscoveredCluster},
 };
 use super::{
     Backend, Capabilities, Host, Process, ProcessSpec,
@@ -31,7 +31,7 @@ pub const CAPABILITIES: Capabilities =
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Attached {
-    pub survey: Survey,
+    pub discovered: DiscoveredCluster,
     pub engine: Engine,
     pub owner: Owner,
     hosts: BTreeMap<Node, Host>,
@@ -40,25 +40,25 @@ pub struct Attached {
     scratch: Scratch,
 }
 
-impl Survey {
+impl DiscoveredCluster {
     pub fn capabilities(&self) -> Capabilities {
         Capabilities { haproxy: self.haproxy.is_some(), ..CAPABILITIES }
     }
 }
 
 impl Attached {
-    pub async fn new(Permit { owner, holder }: &Permit, survey: &Survey) -> Result<Self> {
+    pub async fn new(Permit { owner, holder }: &Permit, discovered: &DiscoveredCluster) -> Result<Self> {
         let containers = Containers { engine: Engine::connect().await?, owner: *owner };
         let (engine, mut hosts, mut roots) = (containers.engine.clone(), BTreeMap::new(), BTreeMap::new());
         // Until the client's container shows that this run is here.
         let _turn = super::docker::turn().await?;
         let mut runs = engine.leftovers().await?.into_values();
         ensure!(
-            !runs.any(|run| Visit::of(&run).is_some_and(|visit| visit.cluster == survey.name)),
+            !runs.any(|run| RestoreRecord::of(&run).is_some_and(|record| record.cluster == discovered.name)),
             "another run is attached to {}\nwait for it; if it has ended, run `chaos clean`",
-            survey.name
+            discovered.name
         );
-        for (node, container) in survey.nodes() {
+        for (node, container) in discovered.nodes() {
             let host = container.host(&engine).await?;
             ensure!(
                 !network::has_filters(&host).await?,
@@ -69,16 +69,16 @@ impl Attached {
             hosts.insert(node, host);
             roots.insert(node, engine.running(&container.id, &container.name).await?);
         }
-        let ControlPlanes { network, family, .. } = &survey.control_planes;
-        let visit =
-            Visit { cluster: survey.name.clone(), network: network.clone(), haproxy: survey.haproxy.clone() };
+        let ControlPlanes { network, family, .. } = &discovered.control_planes;
+        let record =
+            RestoreRecord { cluster: discovered.name.clone(), network: network.clone(), haproxy: discovered.haproxy.clone() };
         hosts.insert(
             Node::Client,
-            containers.node(Node::Client, holder, (network, *family), visit.labels()).await?.1,
+            containers.node(Node::Client, holder, (network, *family), record.labels()).await?.1,
         );
         Ok(Self {
             scratch: Scratch::create(*owner, &hosts)?,
-            survey: survey.clone(),
+            discovered: discovered.clone(),
             engine,
             owner: *owner,
             hosts,
@@ -88,7 +88,7 @@ impl Attached {
 
     /// Overwrites HAProxy's file. What is written is signed, so that only ours is ever replaced or put back.
     pub async fn configure(&self, text: &str) -> Result<()> {
-        let (id, is_own) = (&self.survey.balancer.id, self.survey.haproxy.as_deref() == Some(text));
+        let (id, is_own) = (&self.discovered.balancer.id, self.discovered.haproxy.as_deref() == Some(text));
         let (signature, found) = (restore::signature(self.owner), self.engine.read(id, HAPROXY_FILE).await?);
         let wanted = if is_own && !found.ends_with(&signature) {
             found.clone()
@@ -97,7 +97,7 @@ impl Attached {
         };
         if found != wanted {
             // As CAPD does when a machine joins.
-            let is_newer = !found.ends_with(&signature) && self.survey.haproxy.as_ref() != Some(&found);
+            let is_newer = !found.ends_with(&signature) && self.discovered.haproxy.as_ref() != Some(&found);
             ensure!(
                 !is_newer,
                 "somebody else has written the load balancer's file since the run began, and it stays"
@@ -111,7 +111,7 @@ impl Attached {
 #[async_trait(?Send)]
 impl Backend for Attached {
     fn capabilities(&self) -> Capabilities {
-        self.survey.capabilities()
+        self.discovered.capabilities()
     }
 
     fn hosts(&self) -> &BTreeMap<Node, Host> {
@@ -125,7 +125,7 @@ impl Backend for Attached {
                 spawn::spawn(node, &self.host(node).namespace, spec, Some(&self.scratch.hosts_file))
             }
             Node::Lb => {
-                let (engine, id) = (self.engine.clone(), self.survey.balancer.id.clone());
+                let (engine, id) = (self.engine.clone(), self.discovered.balancer.id.clone());
                 let options = LogsOptions {
                     follow: true,
                     stdout: true,

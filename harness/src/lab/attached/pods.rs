@@ -22,7 +22,7 @@ impl Attached {
 
     pub fn pod_name(&self, node: Node, program: &str) -> String {
         let host =
-            self.survey.nodes().find(|(found, _)| *found == node).map(|(_, container)| &container.name);
+            self.discovered.nodes().find(|(found, _)| *found == node).map(|(_, container)| &container.name);
         format!("{program}-{}", host.map_or("", String::as_str))
     }
 

@@ -9,14 +9,14 @@ use nix::{
     unistd::Pid,
 };
 
-use super::survey::{BALANCER, CONTROL_PLANE, HAPROXY_FILE, members};
+use super::discovery::{BALANCER, CONTROL_PLANE, HAPROXY_FILE, members};
 use crate::{
     lab::{
         Namespace,
         docker::{Engine, Leftovers, Owner, containers},
         network, procs,
     },
-    scenario::{IpFamily, Program},
+    scenario::{IpFamily, Tool},
 };
 
 const CLUSTER_LABEL: &str = "chaos.attached.cluster";
@@ -26,7 +26,7 @@ pub const SIGNED: &str = ". `chaos clean` puts the cluster's own file back.\n";
 const RELOAD_TRIES: usize = 3;
 
 /// A run's stay in a cluster.
-pub struct Visit {
+pub struct RestoreRecord {
     pub cluster: String,
     /// The Docker network that its nodes use.
     pub network: String,
@@ -39,7 +39,7 @@ pub fn signature(owner: Owner) -> String {
     format!("# Written by {}{SIGNED}", owner.name())
 }
 
-impl Visit {
+impl RestoreRecord {
     pub fn of(run: &Leftovers) -> Option<Self> {
         let label = |name: &str| run.labels.get(name).cloned();
         Some(Self {
@@ -81,7 +81,7 @@ impl Visit {
 /// A container that has stopped has lost its namespace and its processes anyway.
 async fn free(root: Option<Pid>, name: &str, address: Option<IpAddr>) -> Result<()> {
     let Some((root, address)) = root.zip(address) else { return Ok(()) };
-    for pid in Program::ALL.iter().flat_map(|program| procs::on_node(root, program.name())) {
+    for pid in Tool::ALL.iter().flat_map(|program| procs::on_node(root, program.name())) {
         if procs::status(pid).is_some_and(|status| status.stopped) {
             kill(pid, Signal::SIGCONT)?;
         }

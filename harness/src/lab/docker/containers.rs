@@ -15,7 +15,7 @@ use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::watch};
 use super::{Engine, Image, Owner, image::LIBRARIES, owner::LABEL};
 use crate::{
     history::Exit,
-    lab::{Host, Output, Process, ProcessSpec, output::LAST_WORDS},
+    lab::{Host, Output, Process, ProcessSpec, output::LOG_TAIL_LIMIT},
     scenario::{IpFamily, Node},
 };
 
@@ -193,8 +193,8 @@ pub(in crate::lab) fn follow(
     let ((announce, exit), words) = (watch::channel(None), output.clone());
     tokio::spawn(async move {
         let status = status.await;
-        let _ = tokio::task::spawn_blocking(move || copied.recv_timeout(5 * LAST_WORDS)).await;
-        let _ = announce.send(Some(Exit { status, last_words: words.last_words() }));
+        let _ = tokio::task::spawn_blocking(move || copied.recv_timeout(5 * LOG_TAIL_LIMIT)).await;
+        let _ = announce.send(Some(Exit { status, log_tail: words.log_tail() }));
     });
     Ok(Process { pid, output, exit })
 }

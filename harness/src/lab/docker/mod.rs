@@ -39,7 +39,7 @@ pub use self::{
     turn::turn,
 };
 use super::{Backend, Capabilities, Host, Process, ProcessSpec, spawn};
-use crate::scenario::{Cluster, IpFamily, Node};
+use crate::scenario::{ClusterSpec, IpFamily, Node};
 
 pub const CAPABILITIES: Capabilities =
     Capabilities { name: "docker", images: true, slow_disks: false, own_cluster: true, haproxy: true };
@@ -83,7 +83,7 @@ impl Docker {
     /// With `single_packets`, TCP sends no offloaded frames.
     pub async fn new(
         Permit { owner, holder }: &Permit,
-        cluster: &Cluster,
+        cluster: &ClusterSpec,
         single_packets: bool,
     ) -> Result<Self> {
         let (containers, network) =

@@ -18,7 +18,7 @@ use rtnetlink::{
 
 use crate::{
     lab::{Host, Namespace, fix_neighbours},
-    scenario::{Cluster, IpFamily, Node},
+    scenario::{ClusterSpec, IpFamily, Node},
 };
 
 const INTERFACE: &str = "eth0";
@@ -44,7 +44,7 @@ pub fn address(node: Node, family: IpFamily) -> IpAddr {
     }
 }
 
-pub fn addresses(cluster: &Cluster) -> BTreeMap<Node, IpAddr> {
+pub fn addresses(cluster: &ClusterSpec) -> BTreeMap<Node, IpAddr> {
     cluster.nodes().into_iter().map(|node| (node, address(node, cluster.ip_family))).collect()
 }
 

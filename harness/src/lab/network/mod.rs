@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 
 use self::{
     delay_line::DelayLine,
-    netem::Netem,
+    netem::NetemShaper,
     probe::Probes,
     steering::{End, Lane},
 };
@@ -85,8 +85,8 @@ struct State {
 
 impl Network {
     pub async fn new(hosts: BTreeMap<Node, Host>, choice: ShaperChoice, seed: u64) -> Result<Self> {
-        let shaper: Box<dyn Shaper> = if choice != ShaperChoice::Userspace && Netem::is_available().await? {
-            Box::new(Netem)
+        let shaper: Box<dyn Shaper> = if choice != ShaperChoice::Userspace && NetemShaper::is_available().await? {
+            Box::new(NetemShaper)
         } else if choice == ShaperChoice::Netem {
             bail!("this kernel has no netem\nrun `sudo modprobe sch_netem`, or use `--shaper userspace`");
         } else {

@@ -32,9 +32,9 @@ const DIST_SCALE: f64 = 8192.0;
 /// The six `u32`s before the attributes: latency, limit, loss, gap, duplicate and jitter.
 const FIXED: usize = 24;
 
-pub struct Netem;
+pub struct NetemShaper;
 
-impl Netem {
+impl NetemShaper {
     /// Tries one on the loopback interface of a namespace made for the purpose.
     pub async fn is_available() -> Result<bool> {
         let namespace = Namespace::create("netem")?;
@@ -46,7 +46,7 @@ impl Netem {
 }
 
 #[async_trait(?Send)]
-impl Shaper for Netem {
+impl Shaper for NetemShaper {
     fn name(&self) -> &'static str {
         "netem"
     }

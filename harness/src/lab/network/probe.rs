@@ -108,14 +108,14 @@ impl Probes {
             io::Result::Ok(sent.await)
         };
         let receive = receivers.iter().zip(expected).map(async |((_, socket), effect)| {
-            let patience = match effect {
+            let limit = match effect {
                 _ if effect.drops_all() => GRACE,
                 _ if effect.is_plain_delay() => effect.delay + LONG_GRACE,
                 _ => effect.delay + GRACE,
             };
             let give_up = async {
                 let _ = is_finished.clone().wait_for(|finished| *finished).await;
-                tokio::time::sleep(patience).await;
+                tokio::time::sleep(limit).await;
             };
             let mut delays = Vec::new();
             tokio::select! {

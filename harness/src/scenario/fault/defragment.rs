@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys};
+use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Cluster, Nodes,
+    ClusterSpec, Nodes,
     rule::{Checked, control_planes},
 };
 
@@ -16,10 +16,10 @@ pub struct Defragment {
     pub node: Nodes,
 }
 
-impl Keys for Defragment {
+impl FaultSpec for Defragment {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &Cluster) -> Checked {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         control_planes("node", &self.node, cluster)
     }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::Process;
+use super::ProcessSelector;
 use crate::scenario::Node;
 
 pub struct Dice<'a> {
@@ -16,7 +16,7 @@ pub struct Dice<'a> {
     pub(super) variant: u8,
     /// From 0 to 1: how severe the fault is.
     pub(super) share: f64,
-    pub(super) process: Process,
+    pub(super) process: ProcessSelector,
     pub(super) heads: bool,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Dice<'a> {
             victim: random.choice(&nodes[..victims]).copied(),
             variant: random.u8(..3),
             share: random.f64(),
-            process: random.choice([Process::Etcd, Process::Apiserver, Process::All])?,
+            process: random.choice([ProcessSelector::Etcd, ProcessSelector::Apiserver, ProcessSelector::All])?,
             heads: random.choice([true, false])?,
         })
     }

@@ -4,19 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys, Process};
-use crate::scenario::{Cluster, Nodes, rule::Checked};
+use super::{Dice, Drawn, FaultSpec, ProcessSelector};
+use crate::scenario::{ClusterSpec, Nodes, rule::Checked};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Freeze {
     pub node: Nodes,
     #[serde(default)]
-    pub process: Process,
+    pub process: ProcessSelector,
 }
 
-impl Keys for Freeze {
-    fn check(&self, cluster: &Cluster) -> Checked {
+impl FaultSpec for Freeze {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         self.process.check(&self.node, cluster)
     }
 

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys};
+use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Cluster, Selector,
+    ClusterSpec, Selector,
     rule::{Checked, control_plane, require},
 };
 
@@ -22,10 +22,10 @@ impl Default for MoveLeader {
     }
 }
 
-impl Keys for MoveLeader {
+impl FaultSpec for MoveLeader {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &Cluster) -> Checked {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         require(cluster.control_planes > 1, "", "with one control plane the leader has nowhere to go")?;
         let several = matches!(self.to, Selector::ControlPlanes | Selector::Followers);
         require(!several, "to", "name one node, such as `follower` or `cp2`")?;

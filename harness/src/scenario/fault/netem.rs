@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys};
+use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Bandwidth, Cluster, Nodes, OneOrMany, Percent, Selector, Time,
+    Bandwidth, ClusterSpec, Nodes, OneOrMany, Percent, Selector, Time,
     forms::written_as_text,
     is_default,
     rule::{Checked, exists, require, within_delay},
@@ -69,8 +69,8 @@ pub enum Distribution {
     Paretonormal,
 }
 
-impl Keys for Netem {
-    fn check(&self, cluster: &Cluster) -> Checked {
+impl FaultSpec for Netem {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         let sides: Vec<(&str, &Nodes)> = match (&self.between, &self.from, &self.to) {
             (Some(sides), None, None) => sides.iter().map(|side| ("between", side)).collect(),
             (None, Some(from), Some(to)) => vec![("from", from), ("to", to)],

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys, Netem, Port};
-use crate::scenario::{Cluster, Nodes, OneOrMany, Percent, is_default, rule::Checked};
+use super::{Dice, Drawn, FaultSpec, Netem, Port};
+use crate::scenario::{ClusterSpec, Nodes, OneOrMany, Percent, is_default, rule::Checked};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -29,8 +29,8 @@ impl Partition {
     }
 }
 
-impl Keys for Partition {
-    fn check(&self, cluster: &Cluster) -> Checked {
+impl FaultSpec for Partition {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         self.as_netem().check(cluster)
     }
 

@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::{
-    Cluster, Node, Program, Selector,
+    ClusterSpec, Node, Tool, Selector,
     rule::{Checked, exists, require},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Process {
+#[schemars(rename = "Process")]
+pub enum ProcessSelector {
     Etcd,
     Apiserver,
     Worker,
@@ -19,7 +20,7 @@ pub enum Process {
     All,
 }
 
-impl Process {
+impl ProcessSelector {
     /// In words, such as "etcd on cp1".
     pub fn on(self, nodes: &str) -> String {
         let what = match self {
@@ -33,17 +34,17 @@ impl Process {
     }
 
     /// The programs on a node that it means.
-    pub fn programs(self, node: Node) -> &'static [Program] {
+    pub fn programs(self, node: Node) -> &'static [Tool] {
         match (self, node) {
-            (Self::Etcd, Node::ControlPlane(_)) => &[Program::Etcd],
-            (Self::Apiserver, Node::ControlPlane(_)) => &[Program::Apiserver],
-            (Self::All, Node::ControlPlane(_)) => &[Program::Etcd, Program::Apiserver],
-            (Self::Worker | Self::Master | Self::All, Node::Lb) => &[Program::Haproxy],
+            (Self::Etcd, Node::ControlPlane(_)) => &[Tool::Etcd],
+            (Self::Apiserver, Node::ControlPlane(_)) => &[Tool::Apiserver],
+            (Self::All, Node::ControlPlane(_)) => &[Tool::Etcd, Tool::Apiserver],
+            (Self::Worker | Self::Master | Self::All, Node::Lb) => &[Tool::Haproxy],
             _ => &[],
         }
     }
 
-    pub(super) fn check(self, selectors: &[Selector], cluster: &Cluster) -> Checked {
+    pub(super) fn check(self, selectors: &[Selector], cluster: &ClusterSpec) -> Checked {
         selectors.iter().try_for_each(|&selector| {
             exists("node", selector, cluster)?;
             let sample = if let Selector::Node(node) = selector { node } else { Node::ControlPlane(1) };

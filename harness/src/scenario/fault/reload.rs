@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys};
+use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Cluster, Node, Preset, Selector, is_default,
+    ClusterSpec, Node, Preset, Selector, is_default,
     rule::{Checked, control_planes, one_base},
 };
 
@@ -38,10 +38,10 @@ pub enum ReloadSignal {
     Usr2,
 }
 
-impl Keys for Reload {
+impl FaultSpec for Reload {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &Cluster) -> Checked {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         one_base(self.preset, self.template.as_ref())?;
         control_planes("backends", self.backends.as_deref().unwrap_or_default(), cluster)
     }

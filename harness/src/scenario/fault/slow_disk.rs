@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, Keys};
+use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Cluster, Nodes, Spread,
+    ClusterSpec, Nodes, Spread,
     rule::{Checked, control_planes, within_delay},
 };
 
@@ -18,8 +18,8 @@ pub struct SlowDisk {
     pub fsync: Spread,
 }
 
-impl Keys for SlowDisk {
-    fn check(&self, cluster: &Cluster) -> Checked {
+impl FaultSpec for SlowDisk {
+    fn check(&self, cluster: &ClusterSpec) -> Checked {
         control_planes("node", &self.node, cluster).and(within_delay("fsync", Some(self.fsync.p99)))
     }
 

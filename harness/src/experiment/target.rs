@@ -7,7 +7,7 @@ use crate::{
     cluster::attached::credentials,
     lab::{
         Capabilities,
-        attached::{self, Survey},
+        attached::{self, DiscoveredCluster},
         docker, native,
         network::ShaperChoice,
     },
@@ -15,14 +15,14 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Venue {
-    pub backend: Choice,
+pub struct Target {
+    pub backend: BackendKind,
     pub shaper: ShaperChoice,
     pub mirror: Option<Mirror>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Choice {
+pub enum BackendKind {
     #[default]
     Native,
     Docker,
@@ -30,7 +30,7 @@ pub enum Choice {
     Attach(String),
 }
 
-impl Choice {
+impl BackendKind {
     /// An attached cluster may turn out to have fewer.
     pub fn capabilities(&self) -> Capabilities {
         match self {
@@ -41,13 +41,13 @@ impl Choice {
     }
 }
 
-impl Venue {
+impl Target {
     /// Those that choose it. The mirror changes nothing in a run, and is left out.
     pub fn flags(&self) -> Vec<String> {
         let backend = match &self.backend {
-            Choice::Native => None,
-            Choice::Docker => Some(["--backend".to_owned(), "docker".to_owned()]),
-            Choice::Attach(name) => Some(["--attach".to_owned(), name.clone()]),
+            BackendKind::Native => None,
+            BackendKind::Docker => Some(["--backend".to_owned(), "docker".to_owned()]),
+            BackendKind::Attach(name) => Some(["--attach".to_owned(), name.clone()]),
         };
         let shaper = (self.shaper != ShaperChoice::Auto)
             .then(|| ["--shaper".to_owned(), format!("{:?}", self.shaper).to_lowercase()]);
@@ -61,30 +61,30 @@ impl Venue {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Fitted> {
-        let (mut capabilities, mut survey) = (self.backend.capabilities(), None);
-        if let Choice::Attach(name) = &self.backend {
-            let found = survey.insert(containers::wait_for(signals, take_survey(name, observer))?);
+        let (mut capabilities, mut discovered) = (self.backend.capabilities(), None);
+        if let BackendKind::Attach(name) = &self.backend {
+            let found = discovered.insert(containers::wait_for(signals, discover(name, observer))?);
             let nodes = &found.control_planes;
             let shape = Some((nodes.containers.len() as u8, nodes.family));
             prepared = Prepared::new(&prepared.source, &Overrides { shape, ..prepared.overrides })?;
             capabilities = found.capabilities();
         }
         prepared.fits(capabilities)?;
-        Ok(Fitted { prepared, capabilities, survey })
+        Ok(Fitted { prepared, capabilities, discovered })
     }
 }
 
 pub struct Fitted {
     pub prepared: Prepared,
     pub capabilities: Capabilities,
-    pub survey: Option<Survey>,
+    pub discovered: Option<DiscoveredCluster>,
 }
 
-async fn take_survey(name: &str, observer: &mut dyn Observer) -> Result<Survey> {
+async fn discover(name: &str, observer: &mut dyn Observer) -> Result<DiscoveredCluster> {
     let engine = containers::tidy_engine(observer).await?;
-    let survey = Survey::take(&engine, name).await?;
-    credentials(&engine, &survey.control_planes)
+    let discovered = DiscoveredCluster::take(&engine, name).await?;
+    credentials(&engine, &discovered.control_planes)
         .await
         .context("chaos attaches only to clusters that kubeadm made")?;
-    Ok(survey)
+    Ok(discovered)
 }

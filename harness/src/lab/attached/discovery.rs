@@ -15,7 +15,7 @@ use crate::{
         docker::{Engine, containers},
         procs,
     },
-    scenario::{IpFamily, MAX_CONTROL_PLANES, Node, Problem, Program},
+    scenario::{IpFamily, MAX_CONTROL_PLANES, Node, Problem, Tool},
 };
 
 const CLUSTER: &str = "io.x-k8s.kind.cluster";
@@ -41,7 +41,7 @@ pub struct ControlPlanes {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Survey {
+pub struct DiscoveredCluster {
     pub name: String,
     pub control_planes: ControlPlanes,
     pub balancer: Container,
@@ -78,14 +78,14 @@ impl ControlPlanes {
         let (mut containers, mut network, mut api_port) = (Vec::new(), None, 6443);
         for (id, name) in members(engine, cluster, CONTROL_PLANE).await? {
             let root = engine.running(&id, &name).await?;
-            let program = |program: Program| {
+            let program = |program: Tool| {
                 procs::on_node(root, program.name()).first().copied().with_context(|| {
                     format!("{name} runs no {program}\nchaos attaches to a healthy cluster with etcd on each control plane")
                 })
             };
-            program(Program::Etcd)?;
+            program(Tool::Etcd)?;
             // Docker's network has both families, whichever the cluster uses.
-            let words = procs::command_line(program(Program::Apiserver)?);
+            let words = procs::command_line(program(Tool::Apiserver)?);
             api_port = words
                 .iter()
                 .find_map(|word| word.strip_prefix("--secure-port=")?.parse().ok())
@@ -122,7 +122,7 @@ impl Container {
     }
 }
 
-impl Survey {
+impl DiscoveredCluster {
     pub async fn take(engine: &Engine, cluster: &str) -> Result<Self> {
         let Some(control_planes) = ControlPlanes::find(engine, cluster).await? else {
             let all = labelled(engine, vec![CLUSTER.to_owned()]).await?;
@@ -148,7 +148,7 @@ impl Survey {
         let address =
             containers::address(engine, &id, &control_planes.network, control_planes.family).await?;
         let balancer = Container { id, name, address };
-        let is_haproxy = procs::on_node(root, Program::Haproxy.name()).contains(&root);
+        let is_haproxy = procs::on_node(root, Tool::Haproxy.name()).contains(&root);
         let haproxy = if is_haproxy { Some(balancer.read(engine, HAPROXY_FILE).await?) } else { None };
         ensure!(
             !haproxy.as_ref().is_some_and(|text| text.ends_with(super::restore::SIGNED)),

@@ -11,23 +11,23 @@ use super::{Endpoint, Pki, attached, balancer::Shipped};
 use crate::{
     history::Recorder,
     lab::{Backend, attached::Attached, docker::Image},
-    scenario::{Http, Node, Plan, Program, User},
+    scenario::{Http, Node, Plan, Tool, User},
     tools::Programs,
 };
 
 /// What the cluster is made of. An attached one has its own, and this is empty.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Parts {
+pub struct Binaries {
     pub programs: Programs,
     /// On Docker.
-    pub images: BTreeMap<Program, Image>,
+    pub images: BTreeMap<Tool, Image>,
     /// Where the scenario gives the load balancer an `image`.
     pub shipped: Option<Shipped>,
 }
 
-pub struct Site {
+pub struct RunContext {
     pub plan: Plan,
-    pub parts: Parts,
+    pub binaries: Binaries,
     /// The results folder.
     pub out: PathBuf,
     pub lab: Rc<dyn Backend>,
@@ -37,7 +37,7 @@ pub struct Site {
     pub pki: Pki,
 }
 
-impl Site {
+impl RunContext {
     pub fn log(&self, name: &str) -> PathBuf {
         self.out.join("logs").join(format!("{name}.log"))
     }
@@ -58,8 +58,8 @@ impl Site {
         }
     }
 
-    pub(super) fn eyes(&self, node: Node, port: u16, http: Http) -> Endpoint {
-        let family = self.attached.as_ref().map(|attached| attached.survey.control_planes.family);
+    pub(super) fn local_endpoint(&self, node: Node, port: u16, http: Http) -> Endpoint {
+        let family = self.attached.as_ref().map(|attached| attached.discovered.control_planes.family);
         let address = SocketAddr::new(family.map_or(Ipv4Addr::LOCALHOST.into(), attached::loopback), port);
         let from = self.lab.host(node).namespace.clone();
         Endpoint { from, address, pings: false, ..self.api(node, User::Admin, http) }

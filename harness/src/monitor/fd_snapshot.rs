@@ -20,17 +20,17 @@ const LOOKS: usize = 8;
 const PAUSE: Duration = Duration::from_millis(25);
 const LOOK_LIMIT: Duration = Duration::from_secs(3);
 
-pub struct Census {
+pub struct FdSnapshot {
     starting_count: u32,
 }
 
-impl Census {
+impl FdSnapshot {
     pub async fn begin(cluster: &Cluster) -> Self {
         Self { starting_count: take(cluster, u32::MAX).await }
     }
 
     pub async fn end(self, cluster: &Cluster) {
-        if cluster.balancer.member.process().is_some() {
+        if cluster.balancer.supervisor.process().is_some() {
             take(cluster, self.starting_count).await;
         }
     }
@@ -69,8 +69,8 @@ async fn take(cluster: &Cluster, expected: u32) -> u32 {
         }
         looks += 1;
     }
-    let (recorder, count) = (&cluster.site.recorder, total(&fewest));
-    recorder.record(Event::Census {
+    let (recorder, count) = (&cluster.run.recorder, total(&fewest));
+    recorder.record(Event::FdSnapshot {
         t: recorder.now(),
         processes: fewest,
         config: balancer.config_name(),

@@ -41,7 +41,7 @@ pub struct Progress {
     pub healed: Option<Proof>,
 }
 
-pub struct Stage {
+pub struct FaultContext {
     pub id: u32,
     pub cluster: Rc<Cluster>,
     pub network: Rc<Network>,
@@ -60,7 +60,7 @@ pub struct Stage {
     report: watch::Sender<Progress>,
 }
 
-impl Stage {
+impl FaultContext {
     pub(super) fn new(
         id: u32,
         injection: &Injection,
@@ -86,7 +86,7 @@ impl Stage {
     pub(super) fn standing(id: u32, cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
         Self {
             id,
-            plan: Rc::new(cluster.site.plan.clone()),
+            plan: Rc::new(cluster.run.plan.clone()),
             cluster,
             network,
             kind: "environment",
@@ -148,11 +148,11 @@ impl Stage {
     }
 
     fn now(&self) -> Micros {
-        self.cluster.site.recorder.now()
+        self.cluster.run.recorder.now()
     }
 
     fn record(&self, event: Event) {
-        self.cluster.site.recorder.record(event);
+        self.cluster.run.recorder.record(event);
     }
 
     pub fn begin(&self, text: String, nodes: &[Node]) {

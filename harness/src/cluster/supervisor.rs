@@ -10,18 +10,18 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 
-use super::Site;
+use super::RunContext;
 use crate::{
     history::{Event, Exit},
     lab::{Process, ProcessSpec, procs},
-    scenario::{Node, Program},
+    scenario::{Node, Tool},
 };
 
-pub struct Member {
-    pub program: Program,
+pub struct Supervisor {
+    pub program: Tool,
     pub node: Node,
     pub(super) spec: ProcessSpec,
-    site: Rc<Site>,
+    run: Rc<RunContext>,
     process: RefCell<Option<Process>>,
     /// Whether the current process has been told to stop.
     asked: RefCell<Rc<Cell<bool>>>,
@@ -31,35 +31,35 @@ pub struct Member {
     pub freezes: RefCell<Vec<nix::unistd::Pid>>,
 }
 
-impl Member {
-    pub(super) fn new(site: &Rc<Site>, program: Program, node: Node, spec: ProcessSpec) -> Result<Self> {
+impl Supervisor {
+    pub(super) fn new(run: &Rc<RunContext>, program: Tool, node: Node, spec: ProcessSpec) -> Result<Self> {
         let name = if node == Node::Lb { program.to_string() } else { format!("{program}-{node}") };
         let path =
-            site.parts.programs.get(&program).map_or(program.name().into(), |found| found.path.clone());
-        let image = site.parts.images.get(&program).cloned();
-        let spec = ProcessSpec { program: path, image, log: Some(site.log(&name)), ..spec };
-        if site.attached.is_none() {
+            run.binaries.programs.get(&program).map_or(program.name().into(), |found| found.path.clone());
+        let image = run.binaries.images.get(&program).cloned();
+        let spec = ProcessSpec { program: path, image, log: Some(run.log(&name)), ..spec };
+        if run.attached.is_none() {
             let lines: String = spec.args.iter().map(|arg| format!("{}\n", arg.display())).collect();
-            let file = site.out.join("config").join(format!("{name}.args"));
+            let file = run.out.join("config").join(format!("{name}.args"));
             fs::write(&file, lines).with_context(|| format!("cannot write {}", file.display()))?;
         }
         let (process, asked, crash, kills, freezes) = Default::default();
-        Ok(Self { program, node, spec, site: site.clone(), process, asked, crash, kills, freezes })
+        Ok(Self { program, node, spec, run: run.clone(), process, asked, crash, kills, freezes })
     }
 
     /// Starts it, as it was started at first.
     pub async fn start(&self) -> Result<Process> {
-        let process = self.site.lab.spawn(self.node, &self.spec).await?;
+        let process = self.run.lab.spawn(self.node, &self.spec).await?;
         let asked = Rc::new(Cell::new(false));
         self.asked.replace(asked.clone());
         self.process.replace(Some(process.clone()));
         self.crash.send_replace(None);
-        if self.site.attached.is_some() && self.node.is_control_plane() {
+        if self.run.attached.is_some() && self.node.is_control_plane() {
             // Whoever follows the kubelet tells its stops apart.
             return Ok(process);
         }
         let (program, node, watched) = (self.program, self.node, process.clone());
-        let (recorder, crash) = (self.site.recorder.clone(), self.crash.clone());
+        let (recorder, crash) = (self.run.recorder.clone(), self.crash.clone());
         tokio::task::spawn_local(async move {
             let exit = watched.wait().await;
             recorder.record(Event::Stopped {
@@ -118,7 +118,7 @@ impl Member {
     }
 }
 
-impl std::fmt::Display for Member {
+impl std::fmt::Display for Supervisor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} on {}", self.program, self.node)
     }
