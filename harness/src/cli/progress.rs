@@ -11,7 +11,6 @@ use crate::{
     history::{Event, Micros, Outcome, Proof},
     judge::words,
     report::{one_line, printable},
-    runner::console::HANDED_OVER,
     scenario::Scenario,
 };
 
@@ -75,7 +74,7 @@ impl Observer for Progress {
     fn event(&mut self, event: &Event) {
         let time = event.time();
         match event {
-            Event::Stage { text, .. } if text == HANDED_OVER => {
+            Event::Stage { hands_over: true, .. } => {
                 self.live.finish_and_clear();
                 self.is_silent = true;
             }

@@ -16,6 +16,9 @@ pub enum Event {
     Stage {
         t: Micros,
         text: String,
+        /// From here on the terminal is the command's that `chaos up` runs.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        hands_over: bool,
     },
     /// The cluster serves through the load balancer.
     Ready {
@@ -205,6 +208,9 @@ pub enum Event {
         t: Micros,
         cut_short: Option<String>,
     },
+    /// One that a later release wrote.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -417,7 +423,7 @@ impl Proof {
 impl Event {
     pub fn time(&self) -> Micros {
         match self {
-            Self::Start(_) => Micros(0),
+            Self::Start(_) | Self::Unknown => Micros(0),
             Self::Request(request) | Self::Sample(request) => request.t,
             Self::Projection(projection) => projection.t,
             Self::Stage { t, .. }

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{Event, FORMAT, Start, upgrade::upgrade};
+use super::{Event, FORMAT, Start, later::Skipped, upgrade::upgrade};
 use crate::scenario::{Diagnostic, Problem, Span};
 
 const MAX_LINE: usize = 16 << 20;
@@ -20,6 +20,7 @@ pub struct Reader<R = BufReader<File>> {
     line: Vec<u8>,
     lines_read: usize,
     has_started: bool,
+    skipped: Skipped,
 }
 
 impl Reader {
@@ -34,7 +35,7 @@ impl Reader {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(name: String, input: R) -> Result<(Start, Self), Diagnostic> {
-        let mut reader = Self { name, input, line: Vec::new(), lines_read: 0, has_started: false };
+        let mut reader = Self { name, input, line: Vec::new(), lines_read: 0, has_started: false, skipped: Skipped::default() };
         match reader.next().transpose()? {
             Some(Event::Start(start)) => Ok((*start, Self { has_started: true, ..reader })),
             _ => Err(reader.refuse("this is not a history: it does not begin with a `start` event")),
@@ -45,12 +46,12 @@ impl<R: BufRead> Reader<R> {
         Problem::new(message).at(Span::line(self.lines_read.max(1))).in_file(&self.name, "")
     }
 
-    fn parse(&self, line: &[u8]) -> Result<Event, Diagnostic> {
+    fn parse(&mut self) -> Result<Event, Diagnostic> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
         // Nearly every line is a request, and serde is several times slower on a tagged enum.
         let event = if line.starts_with(br#"{"event":"request","#) {
             serde_json::from_slice(line).map(Event::Request)
@@ -66,7 +67,12 @@ impl<R: BufRead> Reader<R> {
         } else {
             serde_json::from_slice(line)
         };
-        match event {
+        match &event {
+            Ok(Event::Unknown) => self.skipped.event(line),
+            Ok(event) => self.skipped.keys(line, event),
+            Err(_) => {}
+        }
+        match event.or_else(|error| self.skipped.salvage(line).ok_or(error)) {
             Ok(Event::Start(_)) if self.has_started => {
                 Err(self.refuse("a second `start` event: a history is of one run, so give each its own file"))
             }
@@ -81,6 +87,9 @@ impl<R: BufRead> Iterator for Reader<R> {
     type Item = Result<Event, Diagnostic>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(note) = self.skipped.notes.pop_front() {
+            return Some(Ok(note));
+        }
         loop {
             let room = (MAX_LINE - self.line.len()) as u64;
             if let Err(error) = self.input.by_ref().take(room).read_until(b'\n', &mut self.line) {
@@ -96,7 +105,7 @@ impl<R: BufRead> Iterator for Reader<R> {
                 if complete { continue } else { return None }
             }
             self.lines_read += 1;
-            let event = self.parse(&self.line);
+            let event = self.parse();
             if !complete && event.is_err() {
                 self.lines_read -= 1;
                 return None;

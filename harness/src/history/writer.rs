@@ -75,7 +75,7 @@ impl Recorder {
     }
 
     pub fn stage(&self, text: impl Into<String>) {
-        self.record(Event::Stage { t: self.now(), text: text.into() });
+        self.record(Event::Stage { t: self.now(), text: text.into(), hands_over: false });
     }
 
     pub fn caveat(&self, text: impl Into<String>) {

@@ -1,7 +1,8 @@
-//! Facts about this host that decide where things are and what to advise.
+//! What the command line meets on this host: its distribution, the user behind `sudo`, and signals.
 
 pub mod apparmor;
 mod distribution;
+mod signals;
 pub mod sudo;
 
-pub use self::distribution::Distribution;
+pub use self::{distribution::Distribution, signals::{Interrupted, Signals}};

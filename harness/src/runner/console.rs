@@ -23,8 +23,6 @@ use crate::{
 };
 
 const SOCKET: &str = "CHAOS_CONTROL";
-/// The stage that tells the command line to leave the terminal to the command.
-pub const HANDED_OVER: &str = "the cluster is up";
 /// A fault with `every` repeats at most this often.
 const MAX_REPEATS: usize = 10_000;
 
@@ -70,7 +68,7 @@ pub(super) async fn serve(session: &Session, command: &[String]) -> Result<i32> 
     (spec.program, spec.dir) = (command[0].clone().into(), None);
     spec.env.push((SOCKET.to_owned(), path.into()));
     run.recorder.record(Event::Trial { t: run.recorder.now(), phase: 0, trial: 1 });
-    run.recorder.stage(HANDED_OVER);
+    run.recorder.record(Event::Stage { t: run.recorder.now(), text: "the cluster is up".to_owned(), hands_over: true });
     // Time for the command line to read that, and to clear its progress.
     tokio::time::sleep(Duration::from_millis(400)).await;
     let process = run.lab.spawn(Node::Client, &spec).await?;

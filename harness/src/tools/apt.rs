@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::{
     inspect,
-    install::Need,
+    need::Need,
     packages::{launcher, run},
 };
 use crate::{

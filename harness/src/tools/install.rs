@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use super::{
-    Found, apt, dnf, download::without_password, find, folder, inspect, installed, packages, releases, shelf,
+    Found, apt, dnf, download::without_password, find, folder, inspect, installed, need::Need, packages, releases, shelf,
     which,
 };
 use crate::{
@@ -40,14 +40,6 @@ pub struct Wanted {
     pub method: Option<Method>,
 }
 
-/// Which versions of a program will do.
-pub(super) enum Need {
-    Any,
-    Exactly(Version),
-    /// An etcd of this one's series, or failing that the newest.
-    Like(Version),
-}
-
 struct Installer<'a> {
     only: Option<Method>,
     step: &'a mut dyn FnMut(&str),
@@ -71,30 +63,6 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
 
     let haproxy = installer.provide(Tool::Haproxy, &Need::Any, |_| true);
     vec![(Tool::Etcd, etcd), (Tool::Apiserver, apiserver), (Tool::Haproxy, haproxy)]
-}
-
-impl Need {
-    pub fn allows(&self, version: &Version) -> bool {
-        self.exact().is_none_or(|exact| version.satisfies(exact))
-    }
-
-    pub fn exact(&self) -> Option<&Version> {
-        if let Self::Exactly(version) = self { Some(version) } else { None }
-    }
-
-    fn is_best(&self, version: &Version) -> bool {
-        if let Self::Like(like) = self { like.series() == version.series() } else { self.allows(version) }
-    }
-
-    /// Whether it is good enough to look no further.
-    fn is_fair(&self, version: &Version) -> bool {
-        self.is_best(version) || (self.allows(version) && !version.has_ended())
-    }
-
-    /// Higher is better.
-    pub fn rank(&self, version: &Version) -> (bool, Version) {
-        (self.is_best(version), version.clone())
-    }
 }
 
 impl Method {

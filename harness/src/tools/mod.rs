@@ -7,6 +7,7 @@ mod dnf;
 mod download;
 mod install;
 mod kustomize;
+mod need;
 mod packages;
 mod releases;
 mod shelf;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     download::{Downloader, Missing},
-    install::Need,
+    need::Need,
 };
 use crate::scenario::{Tool, Version};
 

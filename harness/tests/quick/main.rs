@@ -8,6 +8,7 @@ mod diagnostics;
 mod haproxy;
 mod hostile;
 mod install;
+mod later;
 mod properties;
 mod reports;
 #[path = "../support/story.rs"]

@@ -17,7 +17,7 @@ use crate::{
     judge::{RULES, Run, Summary},
     lab::{Capabilities, sandbox},
     report,
-    runner::{Child, BackendConfig, console},
+    runner::{Child, BackendConfig},
     scenario::{Load, Plan, Tool, Scenario},
     tools,
 };
@@ -112,7 +112,7 @@ impl Launch {
             let is_over = child.has_exited();
 
             for event in events.by_ref().map_while(Result::ok) {
-                handed_over |= matches!(&event, Event::Stage { text, .. } if text == console::HANDED_OVER);
+                handed_over |= matches!(event, Event::Stage { hands_over: true, .. });
                 observer.event(&event);
             }
             if is_over {

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use super::question::Exploration;
 use super::{
     Answer, Study,
     records::{Done, Manifest},
@@ -22,15 +22,6 @@ use crate::{
 /// The run with no faults, which shows that the checks can pass at all.
 const CONTROL: &str = "0000-no-faults";
 const MAX_SCHEDULES: usize = 9999;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Exploration {
-    /// Empty for all that the backend has.
-    pub kinds: Vec<String>,
-    /// In one phase.
-    pub max_faults: u16,
-    pub break_quorum: bool,
-}
 
 /// No part of the question, so that a larger one carries an exploration on.
 #[derive(Clone, Copy)]

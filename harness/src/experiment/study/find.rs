@@ -4,11 +4,11 @@
 //! widens the interval, so every run at or beyond either bound has had that side's verdict.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use super::question::Search;
 use super::{
-    Answer, Axis, Range, Study,
+    Answer, Axis, Study,
     points::{self, Point},
     records::{Done, Manifest},
     sweep::{Sweep, prefix},
@@ -20,15 +20,6 @@ use crate::{
 
 /// Inconclusive runs at one value, after which it gives up.
 const PATIENCE: usize = 3;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Search {
-    pub range: Range,
-    /// The range is cut into this many.
-    pub steps: u16,
-    /// Runs that must agree at each bound.
-    pub repeat: u16,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edge {

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{
     Answer, explore,
-    records::{Done, MANIFEST_FILE, Manifest, Question, all_runs, is_answered},
+    question::Question,
+    records::{Done, MANIFEST_FILE, Manifest, all_runs, is_answered},
 };
 use crate::{
     experiment::{Shard, folder},

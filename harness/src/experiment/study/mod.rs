@@ -8,6 +8,7 @@ pub mod explore;
 pub mod find;
 mod merge;
 mod points;
+mod question;
 mod records;
 pub mod schedule;
 pub mod shrink;
@@ -26,7 +27,7 @@ use self::records::{Done, Manifest, Records};
 pub use self::{
     axis::{Axis, Range},
     merge::{merge, studies_in},
-    records::Question,
+    question::Question,
 };
 use super::{Interrupted, Launch, Observer, Prepared, Shard, Signals, Target, target::Fitted};
 use crate::{

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{explore::Exploration, find::Search, shrink::Shrinking, sweep::Sweep};
+use super::question::Question;
 use crate::{
     experiment::{Prepared, Shard, Target, folder, stored_summary},
     host::sudo,
@@ -27,15 +27,6 @@ const UNFINISHED: &str = "unfinished";
 /// In a run's folder: it ran to its end, and counts.
 const MARK: &str = "finished";
 const FORMAT: u32 = 1;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Question {
-    Sweep(Sweep),
-    Find(Search),
-    Explore(Exploration),
-    Shrink(Shrinking),
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -62,17 +53,6 @@ pub struct Records {
     pub manifest: Manifest,
     /// Locked, so that two commands never share a folder.
     _file: File,
-}
-
-impl Question {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Sweep(_) => "sweep",
-            Self::Find(_) => "find",
-            Self::Explore(_) => "explore",
-            Self::Shrink(_) => "shrink",
-        }
-    }
 }
 
 impl Manifest {

@@ -8,7 +8,7 @@ use std::{ops::Range, time::Duration};
 use fastrand::Rng;
 use serde_json::json;
 
-use super::explore::Exploration;
+use super::question::Exploration;
 use crate::scenario::{Check, Dice, Drawn, Fault, FaultKind, Node, Phase, Scenario, Time};
 
 /// Times are drawn in these steps.

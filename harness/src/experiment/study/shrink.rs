@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use super::question::Shrinking;
 use super::{Answer, Study, records::Done};
 use crate::{
     judge::{Summary, Verdict, words},
@@ -16,16 +16,6 @@ use crate::{
 pub const SMALLEST_FILE: &str = "smallest.yaml";
 const SHORTEST: Duration = Duration::from_millis(250);
 const MAX_HALVINGS: usize = 3;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shrinking {
-    pub check: String,
-    pub phase: Option<String>,
-    /// Runs that a candidate gets to fail in.
-    pub tries: u16,
-    /// Fresh runs of the result, to see how often it fails.
-    pub repeat: u16,
-}
 
 /// Says whether a candidate still fails, given what was changed in words.
 pub type Oracle<'a> = dyn FnMut(&Scenario, &str) -> Result<bool> + 'a;

@@ -1,9 +1,9 @@
 //! A sweep: the scenario at every point of a grid, in shuffled order so that a host's drift is no trend.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use super::question::Sweep;
 use super::{
     Answer, Axis, Study,
     points::{self, Point},
@@ -18,12 +18,6 @@ use crate::{
 };
 
 const MAX_RUNS: usize = 10_000;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sweep {
-    pub axes: Vec<Axis>,
-    pub repeat: u16,
-}
 
 /// One run of a sweep.
 #[derive(Debug, PartialEq)]

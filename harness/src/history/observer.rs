@@ -1,6 +1,6 @@
 //! How the command line hears of a run that is under way.
 
-use crate::history::Event;
+use super::Event;
 
 pub trait Observer {
     fn event(&mut self, event: &Event);

@@ -37,7 +37,7 @@ impl Signals {
     }
 
     /// A signal that has come since the last call. With `pass_interrupt`, Ctrl-C is someone else's.
-    pub(super) fn take(&self, pass_interrupt: bool) -> Option<Signal> {
+    pub fn take(&self, pass_interrupt: bool) -> Option<Signal> {
         let signal = Signal::try_from(self.descriptor.read_signal().ok()??.ssi_signo as i32).ok();
         let signal = signal.filter(|signal| !(pass_interrupt && *signal == Signal::SIGINT));
         self.first.set(self.first.get().or(signal));
