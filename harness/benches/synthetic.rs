@@ -36,7 +36,7 @@ pub fn events(requests: u64) -> impl Iterator<Item = Event> {
             late: Micros(random.u64(20..200)),
             load: "api".to_owned(),
             verb: verb.to_owned(),
-            node: Some(Node::ControlPlane(1 + (number % 3) as u8)),
+            node: Some(Node::control_plane(1 + (number % 3) as u8)),
             outcome: if hangs { Outcome::Error } else { Outcome::Ok },
             status: Some(if hangs { 500 } else { 200 }),
             error: hangs.then(|| "500 etcdserver: request timed out".to_owned()),

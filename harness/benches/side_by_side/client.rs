@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chaos::scenario::{IpFamily, Topology};
 use chaos::{
     cluster::{Call, Client, Endpoint, Pki, eventually},
     history::{Event, Outcome, Request, Writer},
@@ -118,8 +119,10 @@ async fn theirs(lab: &Native, command: &str, mark: &str) -> (f64, f64) {
 }
 
 pub async fn compare(lab: &Native) {
-    let (pki, address) =
-        (Pki::create(lab, &[SERVER]).unwrap(), SocketAddr::new(lab.host(SERVER).address, 443));
+    let (pki, address) = (
+        Pki::create(lab, &Topology::bare([SERVER], IpFamily::Ipv4)).unwrap(),
+        SocketAddr::new(lab.host(SERVER).address, 443),
+    );
     let config = "global\n nbthread 1\n maxconn 4000\nfrontend all\n mode http\n timeout client 60s\n \
         bind *:80\n bind *:443 ssl crt both.pem alpn h2,http/1.1\n http-request return status 200 content-type text/plain string ok\n";
     let script = format!(

@@ -11,14 +11,14 @@ use chaos::{
         Backend, Process, ProcessSpec,
         native::{Native, wiring::Wiring},
     },
-    scenario::{IpFamily, Node},
+    scenario::{IpFamily, Node, Topology},
 };
 
 const CHAOS: &str = env!("CARGO_BIN_EXE_chaos");
 const ROUNDS: usize = 3;
 const INSIDE: &str = "--inside";
-const CLIENT: Node = Node::Client;
-const SERVER: Node = Node::ControlPlane(1);
+const CLIENT: Node = Node::CLIENT;
+const SERVER: Node = Node::control_plane(1);
 
 fn main() {
     let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -47,7 +47,8 @@ fn main() {
 
 fn inside(part: &str) {
     chaos::lab::runtime().unwrap().block_on(async {
-        let wiring = Wiring::build(&[CLIENT, Node::Lb, SERVER], IpFamily::Ipv4, false).await.unwrap();
+        let wiring =
+            Wiring::build(&Topology::bare([CLIENT, Node::LB, SERVER], IpFamily::Ipv4), false).await.unwrap();
         let lab = Native::new(wiring, &[]).unwrap();
         if part == "client" { client::compare(&lab).await } else { delay::compare(&lab).await }
     });

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::{ExitStatus, output::print};
 use crate::{
-    experiment::clean,
     lab::docker::{Absent, Engine},
+    provision::clean,
     report::one_line,
 };
 

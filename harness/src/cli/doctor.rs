@@ -60,7 +60,7 @@ pub fn main() -> Result<ExitStatus> {
     all.push(Ability::new("namespaces", true, found.as_ref().map(|_| how.to_owned()).map_err(|_| refusal())));
     all.extend(found.unwrap_or_default());
 
-    let docker = crate::experiment::clean::block_on(async {
+    let docker = crate::provision::clean::block_on(async {
         let version = Engine::connect().await?.api_version();
         Engine::require_rights().map(|()| format!("API {version}, for `--backend docker` and `--attach`"))
     });

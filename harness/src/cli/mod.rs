@@ -96,7 +96,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Say what this host has, what it lacks, and how to fix it
     Doctor,
-    /// Manage etcd, kube-apiserver and HAProxy
+    /// Manage etcd, kube-apiserver and the load balancer
     #[command(subcommand)]
     Tools(tools::Command),
     /// Remove what killed runs left on Docker, and put attached clusters back

@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::output::note;
 use crate::{
-    experiment::{Prepared, Target, target::BackendKind},
+    experiment::Prepared,
     lab::network::ShaperChoice,
+    provision::{BackendKind, Target},
     runner::Failure,
     scenario::{Diagnostic, Overrides, Problem, Setting, Source},
 };

@@ -10,8 +10,7 @@ use super::{
     output::{note, print},
 };
 use crate::{
-    cluster::balancer::{Conditions, Recipe, adapt, descriptor_limit},
-    lab::native::wiring,
+    cluster::balancer::{Conditions, Recipe, adapt, descriptor_limit, render},
     report::one_line,
 };
 
@@ -29,8 +28,9 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitStatus> {
     let plan = args.inputs.prepare(&args.scenario)?.plan;
     let cluster = &plan.scenario.cluster;
-    let (addresses, nofile) = (&wiring::addresses(cluster), cluster.load_balancer.nofile);
-    let text = Recipe::initial(&plan).render(&plan.scenario, addresses)?;
+    let addresses = &plan.topology.addresses();
+    let nofile = cluster.load_balancer.nofile;
+    let text = render(&Recipe::initial(&plan), &plan.scenario, addresses)?;
     let adapted = adapt(
         &text,
         Conditions {

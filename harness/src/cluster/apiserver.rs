@@ -1,14 +1,15 @@
 //! A kube-apiserver: how it starts, and how to see that it is ready and can write.
 
-use std::{rc::Rc, time::Duration};
+use std::{net::SocketAddr, rc::Rc, time::Duration};
 
 use anyhow::Result;
+use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Call, Client, Supervisor, RunContext, supervisor::command_line};
+use super::{Call, Client, Component, RunContext, Supervisor, supervisor::command_line};
 use crate::{
     lab::ProcessSpec,
-    scenario::{ETCD_CLIENT_PORT, Http, IpFamily, Node, Tool},
+    scenario::{ETCD_CLIENT_PORT, Http, IpFamily, Node},
 };
 
 pub struct Apiserver {
@@ -19,10 +20,25 @@ pub struct Apiserver {
 }
 
 impl Apiserver {
-    pub(super) fn new(run: &Rc<RunContext>, node: Node) -> Result<Self> {
+    pub fn new(run: &Rc<RunContext>, supervisor: Supervisor) -> Self {
+        let port = run.plan.scenario.cluster.apiserver.port.get();
+        Self {
+            admin: Client::new(run.local_endpoint(supervisor.node, port, Http::Two)),
+            run: run.clone(),
+            supervisor,
+        }
+    }
+
+    /// How one of ours starts.
+    pub fn spec(run: &RunContext, node: Node) -> ProcessSpec {
         let cluster = &run.plan.scenario.cluster;
-        let (certificate, key) =
-            (run.pki.file(&format!("{node}.crt")), run.pki.file(&format!("{node}.key")));
+        let certificate = run.pki.file(&format!("{node}.crt"));
+        let key = run.pki.file(&format!("{node}.key"));
+        let url = |member: Node| {
+            let address = if member == node { run.loopback } else { run.lab.host(member).address };
+            format!("https://{}", SocketAddr::new(address, ETCD_CLIENT_PORT))
+        };
+        let members: Vec<String> = run.plan.topology.etcd_for(node).into_iter().map(url).collect();
         let (any, services) = match cluster.ip_family {
             IpFamily::Ipv4 => ("0.0.0.0", "10.96.0.0/16"),
             IpFamily::Ipv6 => ("::", "fd00:10:96::/112"),
@@ -33,7 +49,7 @@ impl Apiserver {
             ("bind-address", any.to_owned()),
             ("secure-port", cluster.apiserver.port.to_string()),
             ("service-cluster-ip-range", services.to_owned()),
-            ("etcd-servers", format!("https://127.0.0.1:{ETCD_CLIENT_PORT}")),
+            ("etcd-servers", members.join(",")),
             ("etcd-cafile", run.pki.file("ca.crt")),
             ("etcd-certfile", certificate.clone()),
             ("etcd-keyfile", key.clone()),
@@ -46,13 +62,7 @@ impl Apiserver {
             ("service-account-key-file", run.pki.file("sa.pub")),
             ("service-account-signing-key-file", run.pki.file("sa.key")),
         ];
-        let spec =
-            ProcessSpec { args: command_line(flags, &cluster.apiserver.args), ..ProcessSpec::default() };
-        Ok(Self {
-            supervisor: Supervisor::new(run, Tool::Apiserver, node, spec)?,
-            admin: Client::new(run.local_endpoint(node, cluster.api_port(node), Http::Two)),
-            run: run.clone(),
-        })
+        ProcessSpec { args: command_line(flags, &cluster.apiserver.args), ..ProcessSpec::default() }
     }
 
     /// Asks `/readyz` or `/livez`.
@@ -69,5 +79,16 @@ impl Apiserver {
         let call =
             Call::apply(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.run.namespace()), &object);
         self.admin.call(&call, limit).await?.success().map(drop)
+    }
+}
+
+#[async_trait(?Send)]
+impl Component for Apiserver {
+    fn supervisor(&self) -> &Supervisor {
+        &self.supervisor
+    }
+
+    async fn answers(&self) -> Result<()> {
+        self.check("/livez/ping", Duration::from_secs(1)).await
     }
 }

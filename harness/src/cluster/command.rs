@@ -21,12 +21,12 @@ impl Cluster {
     ) -> Result<ProcessSpec> {
         let run = &self.run;
         let balancer =
-            SocketAddr::new(run.lab.host(Node::Lb).address, run.plan.scenario.cluster.api_port(Node::Lb));
-        let own = if run.attached.is_some() { run.namespace() } else { "default".to_owned() };
+            SocketAddr::new(run.lab.host(Node::LB).address, run.plan.scenario.cluster.api_port(Node::LB));
+        let own = run.confined_to.as_deref().unwrap_or("default");
         let (namespace, user) = match account.and_then(|account| account.split_once('/')) {
             Some((namespace, name)) => (namespace, json!({"token": self.token(namespace, name).await?})),
             None => (
-                own.as_str(),
+                own,
                 json!({"client-certificate": run.pki.file("admin.crt"), "client-key": run.pki.file("admin.key")}),
             ),
         };
@@ -38,8 +38,8 @@ impl Cluster {
             "contexts": [{"name": "chaos", "context": {"cluster": "chaos", "user": "chaos", "namespace": namespace}}],
             "current-context": "chaos",
         });
-        if run.attached.is_some() {
-            kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = super::pki::KUBEADM_API_NAME.into();
+        if let Some(name) = run.pki.api_name() {
+            kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = name.into();
         }
         let file = run.lab.scratch().join(format!("{name}.kubeconfig"));
         fs::write(&file, format!("{kubeconfig:#}\n"))?;
@@ -47,7 +47,7 @@ impl Cluster {
         fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
 
         let nodes: Vec<String> =
-            self.etcds.keys().map(|&node| format!("{node}={}", run.lab.host(node).address)).collect();
+            self.apiservers.keys().map(|&node| format!("{node}={}", run.lab.host(node).address)).collect();
         let env = [
             ("KUBECONFIG", file.into()),
             // kubectl would otherwise leave a cache in the user's home.

@@ -2,21 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, SocketAddr},
     path::PathBuf,
     rc::Rc,
 };
 
-use super::{Endpoint, Pki, attached, balancer::Shipped};
+use serde::{Deserialize, Serialize};
+
+use super::{Endpoint, Pki};
 use crate::{
     history::Recorder,
-    lab::{Backend, attached::Attached, docker::Image},
+    lab::{Backend, docker::Image},
     scenario::{Http, Node, Plan, Tool, User},
     tools::Programs,
 };
 
-/// What the cluster is made of. An attached one has its own, and this is empty.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+/// What the programs are started from. Empty for a cluster that runs already.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Binaries {
     pub programs: Programs,
     /// On Docker.
@@ -25,14 +27,27 @@ pub struct Binaries {
     pub shipped: Option<Shipped>,
 }
 
+/// How an image starts the load balancer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shipped {
+    /// Its entry point and command, after their first word.
+    pub args: Vec<String>,
+    /// Where it reads its configuration.
+    pub path: String,
+    /// What it has there. Some images have nothing.
+    pub config: Option<String>,
+}
+
 pub struct RunContext {
     pub plan: Plan,
     pub binaries: Binaries,
     /// The results folder.
     pub out: PathBuf,
     pub lab: Rc<dyn Backend>,
-    /// The same as `lab`, where the cluster is somebody else's.
-    pub attached: Option<Rc<Attached>>,
+    /// The only Kubernetes namespace in which the run may write, if it may not in all.
+    pub confined_to: Option<String>,
+    /// The loopback address on which etcd and the apiservers listen.
+    pub loopback: IpAddr,
     pub recorder: Recorder,
     pub pki: Pki,
 }
@@ -44,13 +59,17 @@ impl RunContext {
 
     /// The Kubernetes namespace that holds the run's own objects.
     pub fn namespace(&self) -> String {
-        self.attached.as_ref().map_or("chaos".to_owned(), |attached| attached.owner.name())
+        self.confined_to.clone().unwrap_or("chaos".to_owned())
+    }
+
+    pub fn addresses(&self) -> BTreeMap<Node, IpAddr> {
+        self.lab.hosts().iter().map(|(&node, host)| (node, host.address)).collect()
     }
 
     /// The API as a client reaches it: over the network, through `via`.
     pub fn api(&self, via: Node, user: User, http: Http) -> Endpoint {
         Endpoint {
-            from: self.lab.host(Node::Client).namespace.clone(),
+            from: self.lab.host(Node::CLIENT).namespace.clone(),
             address: SocketAddr::new(self.lab.host(via).address, self.plan.scenario.cluster.api_port(via)),
             tls: Some(self.pki.client(user, http)),
             http,
@@ -58,9 +77,9 @@ impl RunContext {
         }
     }
 
-    pub(super) fn local_endpoint(&self, node: Node, port: u16, http: Http) -> Endpoint {
-        let family = self.attached.as_ref().map(|attached| attached.discovered.control_planes.family);
-        let address = SocketAddr::new(family.map_or(Ipv4Addr::LOCALHOST.into(), attached::loopback), port);
+    /// A port as the node itself reaches it, which no fault on the network touches.
+    pub fn local_endpoint(&self, node: Node, port: u16, http: Http) -> Endpoint {
+        let address = SocketAddr::new(self.loopback, port);
         let from = self.lab.host(node).namespace.clone();
         Endpoint { from, address, pings: false, ..self.api(node, User::Admin, http) }
     }

@@ -2,52 +2,62 @@
 //!
 //! The replies used here, and all flags but `kubeadm_flags`, are the same from etcd 3.4 to 3.7.
 
-use std::{net::SocketAddr, rc::Rc, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Call, Client, Endpoint, Supervisor, RunContext, supervisor::command_line};
+use super::{
+    Call, Client, Component, Defragmented, Elected, Endpoint, RunContext, Status, Storage, Supervisor,
+    prometheus::{DEFRAGMENT, Histogram, WAL_FSYNC},
+    supervisor::command_line,
+};
 use crate::{
     lab::{Disk, ProcessSpec},
-    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Http, Node, Tool, Version},
+    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Group, Http, Node, Tool, Version},
 };
 
 const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
+const DEFRAGMENT_LIMIT: Duration = Duration::from_secs(120);
 const QUICK: Duration = Duration::from_secs(1);
 
 pub struct Etcd {
     pub supervisor: Supervisor,
-    /// Present only where the run may slow it.
-    pub disk: Option<Disk>,
     pub gateway: Gateway,
     metrics: Client,
 }
 
 /// A client of one member.
-pub struct Gateway(pub(super) Client);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    pub id: u64,
-    /// Zero while it knows of none.
-    pub leader: u64,
-    pub term: u64,
-    pub database_size: u64,
-}
+pub struct Gateway(pub Client);
 
 impl Etcd {
-    pub(super) fn new(run: &Rc<RunContext>, node: Node, disk: Option<Disk>) -> Result<Self> {
+    pub fn new(run: &RunContext, supervisor: Supervisor) -> Self {
+        let endpoint = |port: u16| run.local_endpoint(supervisor.node, port, Http::One);
+        Self {
+            gateway: Gateway(Client::new(Endpoint {
+                tls: Some(run.pki.etcd_client()),
+                ..endpoint(ETCD_CLIENT_PORT)
+            })),
+            metrics: Client::new(Endpoint { tls: None, ..endpoint(ETCD_METRICS_PORT) }),
+            supervisor,
+        }
+    }
+
+    /// How a member of ours starts.
+    pub fn spec(run: &RunContext, node: Node, disk: Option<Disk>) -> ProcessSpec {
         let cluster = &run.plan.scenario.cluster;
         let url =
             |node: Node, port: u16| format!("https://{}", SocketAddr::new(run.lab.host(node).address, port));
-        let peers: Vec<String> = cluster
-            .control_plane_nodes()
+        let peers: Vec<String> = run
+            .plan
+            .topology
+            .group(Group::EtcdMembers)
             .iter()
             .map(|&peer| format!("{peer}={}", url(peer, ETCD_PEER_PORT)))
             .collect();
-        let (certificate, key) =
-            (run.pki.file(&format!("{node}.crt")), run.pki.file(&format!("{node}.key")));
+        let certificate = run.pki.file(&format!("{node}.crt"));
+        let key = run.pki.file(&format!("{node}.key"));
         let mut flags = vec![
             ("name", node.to_string()),
             ("data-dir", run.lab.scratch().join(format!("etcd-{node}")).display().to_string()),
@@ -74,30 +84,73 @@ impl Etcd {
         if let Some(found) = run.binaries.programs.get(&Tool::Etcd) {
             flags.extend(kubeadm_flags(&found.version, &cluster.etcd.args));
         }
-        let mut spec = ProcessSpec {
-            args: command_line(flags, &cluster.etcd.args),
-            disk: disk.clone(),
-            ..ProcessSpec::default()
-        };
+        let mut spec =
+            ProcessSpec { args: command_line(flags, &cluster.etcd.args), disk, ..ProcessSpec::default() };
         if cfg!(target_arch = "aarch64") {
             // etcd 3.4 refuses to start on Arm without it.
             spec.env.push(("ETCD_UNSUPPORTED_ARCH".to_owned(), "arm64".into()));
         }
-        Ok(Self {
-            supervisor: Supervisor::new(run, Tool::Etcd, node, spec)?,
-            disk,
-            gateway: Gateway(Client::new(Endpoint {
-                tls: Some(run.pki.etcd_client()),
-                ..run.local_endpoint(node, ETCD_CLIENT_PORT, Http::One)
-            })),
-            metrics: Client::new(Endpoint { tls: None, ..run.local_endpoint(node, ETCD_METRICS_PORT, Http::One) }),
-        })
+        spec
     }
 
     /// Its `/metrics` page.
     pub async fn metrics(&self) -> Result<String> {
         let reply = self.metrics.call(&Call::get("/metrics"), 3 * QUICK).await?.success()?;
         Ok(String::from_utf8_lossy(&reply.body).into_owned())
+    }
+}
+
+#[async_trait(?Send)]
+impl Component for Etcd {
+    fn supervisor(&self) -> &Supervisor {
+        &self.supervisor
+    }
+
+    async fn answers(&self) -> Result<()> {
+        self.metrics().await.map(drop)
+    }
+
+    fn elected(&self) -> Option<&dyn Elected> {
+        Some(&self.gateway)
+    }
+
+    fn storage(&self) -> Option<&dyn Storage> {
+        Some(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl Storage for Etcd {
+    fn disk(&self) -> Option<&Disk> {
+        self.supervisor.spec.disk.as_ref()
+    }
+
+    async fn syncs(&self) -> Result<Histogram> {
+        Ok(Histogram::read(&self.metrics().await?, WAL_FSYNC)?)
+    }
+
+    /// Commits one entry, outside Kubernetes' keys, so that every member syncs its log.
+    async fn touch(&self, limit: Duration) -> Result<()> {
+        // The key is "chaos", in base64.
+        self.gateway
+            .0
+            .call(&Call::post("/v3/kv/put", &json!({"key": "Y2hhb3M="})), limit)
+            .await?
+            .success()
+            .map(drop)
+    }
+
+    async fn defragment(&self) -> Result<Defragmented> {
+        let read = async || {
+            let times = Histogram::read(&self.metrics().await?, DEFRAGMENT)?;
+            anyhow::Ok((times, number(&self.gateway.status_reply().await?["dbSize"])))
+        };
+        let (before, size_before) = read().await?;
+        self.gateway.maintenance("defragment", json!({}), DEFRAGMENT_LIMIT).await?;
+        let (after, size_after) = read().await?;
+        let since = after.plus(&before, -1.0);
+        ensure!(since.count > 0.0, "{} counts no defragmentation", self.supervisor);
+        Ok(Defragmented { seconds: since.sum, size_before, size_after })
     }
 }
 
@@ -123,56 +176,37 @@ impl Gateway {
         self.0.call(&Call::post(format!("/v3/maintenance/{action}"), &body), limit).await?.json()
     }
 
-    pub async fn status(&self) -> Result<Status> {
-        Ok(Status::from_json(&self.maintenance("status", json!({}), QUICK).await?))
+    async fn status_reply(&self) -> Result<Value> {
+        self.maintenance("status", json!({}), QUICK).await
     }
 
     pub async fn version(&self) -> Result<String> {
-        Ok(self.maintenance("status", json!({}), QUICK).await?["version"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned())
+        Ok(self.status_reply().await?["version"].as_str().unwrap_or_default().to_owned())
+    }
+}
+
+#[async_trait(?Send)]
+impl Elected for Gateway {
+    async fn status(&self) -> Result<Status> {
+        let reply = self.status_reply().await?;
+        Ok(Status {
+            id: number(&reply["header"]["member_id"]),
+            leader: number(&reply["leader"]),
+            term: number(&reply["raftTerm"]),
+        })
     }
 
-    /// Must go to the leader. etcd puts no deadline of its own on it.
-    pub async fn hand_over(&self, to: u64) -> Result<()> {
+    /// etcd puts no deadline of its own on it.
+    async fn hand_over(&self, to: u64) -> Result<()> {
         self.maintenance("transfer-leadership", json!({"targetID": to.to_string()}), HANDOVER_LIMIT)
             .await
             .map(drop)
     }
-
-    pub async fn defragment(&self, limit: Duration) -> Result<()> {
-        self.maintenance("defragment", json!({}), limit).await.map(drop)
-    }
-
-    /// Commits one entry, outside Kubernetes' keys, so that every member syncs its log.
-    pub async fn touch(&self, limit: Duration) -> Result<()> {
-        // The key is "chaos", in base64.
-        self.0.call(&Call::post("/v3/kv/put", &json!({"key": "Y2hhb3M="})), limit).await?.success().map(drop)
-    }
 }
 
-/// A deposed leader may not know it yet, so the claim with the highest term holds.
-pub fn leader_among<T>(members: impl IntoIterator<Item = (T, Status)>) -> Result<(T, Status)> {
-    let claims = members.into_iter().filter(|(_, status)| status.leads());
-    claims.max_by_key(|(_, status)| status.term).context("etcd has no leader")
-}
-
-impl Status {
-    /// The gateway writes 64-bit numbers as strings, and leaves out zeros.
-    fn from_json(reply: &Value) -> Self {
-        let number = |value: &Value| value.as_str().and_then(|text| text.parse().ok()).unwrap_or(0);
-        Self {
-            id: number(&reply["header"]["member_id"]),
-            leader: number(&reply["leader"]),
-            term: number(&reply["raftTerm"]),
-            database_size: number(&reply["dbSize"]),
-        }
-    }
-
-    pub fn leads(self) -> bool {
-        self.leader != 0 && self.leader == self.id
-    }
+/// The gateway writes 64-bit numbers as strings, and leaves out zeros.
+fn number(value: &Value) -> u64 {
+    value.as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

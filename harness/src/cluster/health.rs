@@ -6,18 +6,17 @@ use anyhow::{Context, Result, bail};
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::Instant;
 
-use super::{Cluster, Status, etcd::leader_among, poll};
+use super::{Cluster, Component, Status, leader_among, poll};
 use crate::scenario::Node;
 
 impl Cluster {
     /// The status of each member that can answer. One that a fault has frozen is not waited for.
     pub async fn statuses(&self) -> BTreeMap<Node, Status> {
-        let awake = self.etcds.iter().filter(|(_, etcd)| !etcd.supervisor.is_frozen());
-        join_all(awake.map(async |(&node, etcd)| Some((node, etcd.gateway.status().await.ok()?))))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        let awake = self.components().filter(|component| !component.supervisor().is_frozen());
+        let ask = async |component: &dyn Component| {
+            Some((component.supervisor().node, component.elected()?.status().await.ok()?))
+        };
+        join_all(awake.map(ask)).await.into_iter().flatten().collect()
     }
 
     pub async fn leader(&self) -> Result<(Node, Status)> {
@@ -28,26 +27,23 @@ impl Cluster {
     pub async fn move_leader(&self, to: Node) -> Result<()> {
         let (leader, _) = self.leader().await?;
         if leader != to {
-            let target = self.etcds[&to]
-                .gateway
-                .status()
-                .await
-                .with_context(|| format!("etcd on {to} does not answer"))?;
-            self.etcds[&leader].gateway.hand_over(target.id).await?;
+            let target =
+                self.elected(to)?.status().await.with_context(|| format!("etcd on {to} does not answer"))?;
+            self.elected(leader)?.hand_over(target.id).await?;
         }
         Ok(())
     }
 
     /// One agreed leader, and a write through each apiserver. A node that crashed is left out.
     async fn check_health(&self, limit: Duration) -> Result<()> {
-        let is_whole = |node: &Node| {
-            !self.etcds[node].supervisor.has_crashed() && !self.apiservers[node].supervisor.has_crashed()
-        };
-        let nodes: Vec<Node> = self.etcds.keys().copied().filter(is_whole).collect();
+        let has_crashed =
+            |node: &Node| self.etcds.get(node).is_some_and(|etcd| etcd.supervisor.has_crashed());
+        let mut members = self.etcds.keys().filter(|node| !has_crashed(node));
+        let is_whole = |node: &&Node| !has_crashed(node) && !self.apiservers[node].supervisor.has_crashed();
         let statuses = self.statuses().await;
         let (_, leader) = leader_among(statuses.clone())?;
         if let Some(node) =
-            nodes.iter().find(|node| statuses.get(node).is_none_or(|status| status.leader != leader.id))
+            members.find(|node| statuses.get(node).is_none_or(|status| status.leader != leader.id))
         {
             bail!("etcd on {node} does not follow the leader");
         }
@@ -60,7 +56,7 @@ impl Cluster {
                 .with_context(|| format!("{} is not ready", apiserver.supervisor))?;
             apiserver.write(limit).await.with_context(|| format!("a write through {node} failed"))
         };
-        try_join_all(nodes.iter().map(write)).await.map(drop)
+        try_join_all(self.apiservers.keys().filter(is_whole).map(write)).await.map(drop)
     }
 
     pub async fn wait_healthy(&self, limit: Duration) -> Result<()> {

@@ -71,7 +71,7 @@ impl Cluster {
         self.apply_all(&self.collection(&object).await?, [object].into_iter()).await
     }
 
-    pub(super) async fn create_namespace(&self) -> Result<()> {
+    pub async fn create_namespace(&self) -> Result<()> {
         self.apply(
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.run.namespace()}}),
         )
@@ -79,7 +79,7 @@ impl Cluster {
     }
 
     /// Lets the load's user do anything, while it stays subject to priority and fairness.
-    pub(super) async fn authorise_load(&self) -> Result<()> {
+    pub async fn authorise_load(&self) -> Result<()> {
         const RBAC: &str = "rbac.authorization.k8s.io";
         self.apply(json!({
             "apiVersion": format!("{RBAC}/v1"),

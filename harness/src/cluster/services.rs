@@ -12,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use super::RunContext;
 use crate::scenario::{Node, Service};
 
-pub(super) async fn start(run: &RunContext, node: Node, service: &Service) -> Result<()> {
+pub async fn start(run: &RunContext, node: Node, service: &Service) -> Result<()> {
     let host = run.lab.host(node);
     let listener = host.namespace.listen(SocketAddr::new(host.address, service.port.get())).await;
     let listener = listener.with_context(|| format!("cannot serve port {} on {node}", service.port))?;

@@ -82,7 +82,7 @@ impl Cluster {
         self.run.recorder.stage(format!("running {shown}"));
         let spec =
             ProcessSpec { log: Some(self.run.log(name)), ..self.user_command(command, name, None).await? };
-        let process = self.run.lab.spawn(Node::Client, &spec).await?;
+        let process = self.run.lab.spawn(Node::CLIENT, &spec).await?;
         let exit = tokio::time::timeout(COMMAND_LIMIT, process.wait()).await;
         let exit =
             exit.with_context(|| format!("the setup step `{shown}` did not end in {COMMAND_LIMIT:?}"))?;

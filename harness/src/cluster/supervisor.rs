@@ -1,26 +1,31 @@
-//! One program on one node, across its restarts. Every stop is recorded, as asked for or as a crash.
+//! Starts one program on one node, and follows it across its restarts.
+//!
+//! Every stop is recorded, as asked for or as a crash.
 
 use std::{
     cell::{Cell, RefCell},
     ffi::OsString,
-    fs,
     rc::Rc,
 };
 
 use anyhow::{Context, Result};
+use futures_util::future::select_all;
+use nix::unistd::Pid;
 use tokio::sync::watch;
 
 use super::RunContext;
 use crate::{
     history::{Event, Exit},
     lab::{Process, ProcessSpec, procs},
-    scenario::{Node, Tool},
+    scenario::{Node, Program},
 };
 
 pub struct Supervisor {
-    pub program: Tool,
+    pub program: Program,
     pub node: Node,
-    pub(super) spec: ProcessSpec,
+    pub spec: ProcessSpec,
+    /// False where somebody else can tell its stops apart, and records them.
+    records_stops: bool,
     run: Rc<RunContext>,
     process: RefCell<Option<Process>>,
     /// Whether the current process has been told to stop.
@@ -28,23 +33,36 @@ pub struct Supervisor {
     crash: watch::Sender<Option<Exit>>,
     /// How many faults hold it down, and how many hold it frozen, so that each heals alone.
     pub kills: Cell<u32>,
-    pub freezes: RefCell<Vec<nix::unistd::Pid>>,
+    pub freezes: RefCell<Vec<Pid>>,
 }
 
 impl Supervisor {
-    pub(super) fn new(run: &Rc<RunContext>, program: Tool, node: Node, spec: ProcessSpec) -> Result<Self> {
-        let name = if node == Node::Lb { program.to_string() } else { format!("{program}-{node}") };
-        let path =
-            run.binaries.programs.get(&program).map_or(program.name().into(), |found| found.path.clone());
-        let image = run.binaries.images.get(&program).cloned();
-        let spec = ProcessSpec { program: path, image, log: Some(run.log(&name)), ..spec };
-        if run.attached.is_none() {
-            let lines: String = spec.args.iter().map(|arg| format!("{}\n", arg.display())).collect();
-            let file = run.out.join("config").join(format!("{name}.args"));
-            fs::write(&file, lines).with_context(|| format!("cannot write {}", file.display()))?;
+    /// It gives the spec a log and, for one of the tools, the executable or the image that the run has for it.
+    pub fn new(run: &Rc<RunContext>, program: Program, node: Node, mut spec: ProcessSpec) -> Self {
+        let name = if node == Node::LB { program.to_string() } else { format!("{program}-{node}") };
+        spec.log = Some(run.log(&name));
+        if let Some(tool) = program.tool() {
+            spec.program =
+                run.binaries.programs.get(&tool).map_or(tool.name().into(), |found| found.path.clone());
+            spec.image = run.binaries.images.get(&tool).cloned();
         }
-        let (process, asked, crash, kills, freezes) = Default::default();
-        Ok(Self { program, node, spec, run: run.clone(), process, asked, crash, kills, freezes })
+        Self {
+            program,
+            node,
+            spec,
+            records_stops: true,
+            run: run.clone(),
+            process: RefCell::default(),
+            asked: RefCell::default(),
+            crash: watch::Sender::default(),
+            kills: Cell::default(),
+            freezes: RefCell::default(),
+        }
+    }
+
+    /// For a program whose stops somebody else records.
+    pub fn without_recording(self) -> Self {
+        Self { records_stops: false, ..self }
     }
 
     /// Starts it, as it was started at first.
@@ -54,8 +72,7 @@ impl Supervisor {
         self.asked.replace(asked.clone());
         self.process.replace(Some(process.clone()));
         self.crash.send_replace(None);
-        if self.run.attached.is_some() && self.node.is_control_plane() {
-            // Whoever follows the kubelet tells its stops apart.
+        if !self.records_stops {
             return Ok(process);
         }
         let (program, node, watched) = (self.program, self.node, process.clone());
@@ -79,6 +96,15 @@ impl Supervisor {
     /// Its process, if that is alive.
     pub fn process(&self) -> Option<Process> {
         self.process.borrow().clone().filter(|process| process.exit().is_none())
+    }
+
+    pub fn pid(&self) -> Result<Pid> {
+        Ok(self.process().with_context(|| format!("{self} is not running"))?.pid())
+    }
+
+    /// The processes that it has started, oldest first.
+    pub fn workers(&self) -> Vec<procs::Status> {
+        self.pid().map(procs::children).unwrap_or_default()
     }
 
     /// Says that the current process's stop is one that a fault asked for.
@@ -122,6 +148,13 @@ impl std::fmt::Display for Supervisor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} on {}", self.program, self.node)
     }
+}
+
+/// Waits for one of them, of which there must be some, to stop unasked.
+pub async fn first_crash(supervisors: Vec<&Supervisor>) -> (&Supervisor, Exit) {
+    let (exit, index, _) =
+        select_all(supervisors.iter().map(|supervisor| Box::pin(supervisor.crashed()))).await;
+    (supervisors[index], exit)
 }
 
 /// The harness's flags, less those that the user gives, and then the user's.

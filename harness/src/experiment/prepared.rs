@@ -1,11 +1,18 @@
 //! A scenario that has passed every check that needs nothing started.
 
 use crate::{
-    cluster::balancer::Recipe,
-    lab::{Capabilities, native::wiring},
+    cluster::balancer::{Recipe, render},
+    history::Observer,
+    host::Signals,
+    provision::{Capabilities, Discovery, Target},
     scenario::{Diagnostic, FaultKind, Overrides, Plan, Setting, Source},
     tools,
 };
+
+pub struct Fitted {
+    pub prepared: Prepared,
+    pub discovery: Discovery,
+}
 
 #[derive(Clone)]
 pub struct Prepared {
@@ -26,14 +33,31 @@ impl Prepared {
             .chain(Recipe::boot(&plan))
             .chain([initial.clone()])
         {
-            recipe.render(scenario, &wiring::addresses(&scenario.cluster))?;
+            render(&recipe, scenario, &plan.topology.addresses())?;
         }
         Ok(Self { plan, source: source.clone(), overrides: overrides.clone() })
     }
 
-    /// Refuses what a backend cannot do.
-    pub(super) fn fits(&self, capabilities: Capabilities) -> Result<(), Diagnostic> {
-        capabilities.check(&self.plan.scenario).map_err(|refusal| self.source.blame(refusal))
+    /// The scenario as it will run on a target. A cluster that exists decides its own size and family.
+    pub(super) fn fit(
+        mut self,
+        target: &Target,
+        signals: &Signals,
+        observer: &mut dyn Observer,
+    ) -> anyhow::Result<Fitted> {
+        let discovery = target.discover(signals, observer)?;
+        if let shape @ Some(_) = discovery.shape() {
+            self = Self::new(&self.source, &Overrides { shape, ..self.overrides })?;
+        }
+        Ok(Fitted { prepared: self.within(discovery.capabilities)?, discovery })
+    }
+
+    /// Refuses what a backend cannot do, or does not have.
+    pub(super) fn within(mut self, capabilities: Capabilities) -> Result<Self, Diagnostic> {
+        let checked =
+            capabilities.check(&self.plan.scenario).and(self.plan.set_workers(capabilities.workers));
+        checked.map_err(|refusal| self.source.blame(refusal))?;
+        Ok(self)
     }
 
     /// For an incident as it is shipped, the command with which it passes.

@@ -22,7 +22,7 @@ use crate::{
     cluster::{Cluster, eventually},
     history::{Event, Micros, Proof},
     lab::network::Network,
-    scenario::{Node, Plan, Selector, derive_seed},
+    scenario::{Group, Node, Plan, Selector, derive_seed},
 };
 
 /// Long enough for an election that is under way.
@@ -125,22 +125,21 @@ impl FaultContext {
         Ok(*self.leader.get_or_init(|| leader))
     }
 
-    /// The nodes that the selectors mean. Within one fault a role always means the same nodes.
-    pub async fn resolve(&self, selectors: &[Selector]) -> Result<Vec<Node>> {
+    /// The nodes that the selectors mean, where `any` is one of a group. Within one fault a role always means the
+    /// same nodes.
+    pub async fn resolve(&self, selectors: &[Selector], any: Group) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for &selector in selectors {
-            let leader = if selector.needs_leader() { Some(self.leader().await?) } else { None };
-            let others: Vec<Node> =
-                self.cluster.etcds.keys().copied().filter(|node| Some(*node) != leader).collect();
-            match selector {
-                Selector::Node(node) => nodes.push(node),
-                Selector::Leader => nodes.extend(leader),
-                Selector::ControlPlanes | Selector::Followers => nodes.extend(others),
-                Selector::Follower | Selector::Any => {
-                    let mut random = fastrand::Rng::with_seed(derive_seed(self.seed, &selector.to_string()));
-                    nodes.push(random.choice(others).context("there is no follower")?);
-                }
+            let mut candidates = self.plan.topology.candidates(selector, any);
+            if selector.needs_leader() {
+                let leader = self.leader().await?;
+                candidates.retain(|node| (*node == leader) == (selector == Selector::Leader));
             }
+            if matches!(selector, Selector::Follower | Selector::Any) {
+                let mut random = fastrand::Rng::with_seed(derive_seed(self.seed, &selector.to_string()));
+                candidates = vec![random.choice(candidates).context("there is no follower")?];
+            }
+            nodes.extend(candidates);
         }
         nodes.sort();
         nodes.dedup();

@@ -1,24 +1,24 @@
 //! `environment`: delays and slow disks that are confirmed as faults are, and never healed.
 
-use super::{Faults, FaultContext, netem, slow_disk};
+use super::{FaultContext, Faults, netem, slow_disk};
 use crate::{
     lab::network::{Effect, Impairment, Noise, Route},
-    scenario::{Node, Spread},
+    scenario::{Group, Node, Spread},
 };
 
 impl Faults {
     pub async fn establish_environment(&self) {
         let environment = &self.cluster.run.plan.scenario.environment;
-        let control_planes: Vec<Node> = self.cluster.etcds.keys().copied().collect();
+        let members = self.cluster.run.plan.topology.group(Group::EtcdMembers);
         let context = || FaultContext::standing(self.next_id(), self.cluster.clone(), self.network.clone());
         if let Some(fsync) = environment.fsync {
             let context = context();
-            context.begin(format!("fsync {fsync}"), &control_planes);
-            context.injected(slow_disk::inject(&control_planes, fsync, &context).await);
+            context.begin(format!("fsync {fsync}"), &members);
+            context.injected(slow_disk::inject(&members, fsync, &context).await);
         }
         let links = [
-            ("peer_rtt", environment.peer_rtt, &control_planes[..]),
-            ("client_rtt", environment.client_rtt, &[Node::Client, Node::Lb]),
+            ("peer_rtt", environment.peer_rtt, &members[..]),
+            ("client_rtt", environment.client_rtt, &[Node::CLIENT, Node::LB]),
         ];
         for (name, rtt, nodes) in links {
             if let Some(rtt) = rtt.filter(|_| nodes.len() > 1) {

@@ -11,7 +11,7 @@ use nix::{
 
 use super::context::{FaultContext, list};
 use crate::{
-    cluster::{Supervisor, eventually},
+    cluster::{Component, Supervisor, eventually},
     history::Proof,
     lab::procs,
     scenario::{Freeze, ProcessSelector},
@@ -22,24 +22,24 @@ const SILENCE: Duration = Duration::from_millis(100);
 const LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn play(keys: &Freeze, context: &FaultContext) -> Result<()> {
-    let nodes = context.resolve(&keys.node).await?;
-    let supervisors = context.cluster.supervisors_on(&nodes, keys.process);
-    let targets = supervisors.into_iter().map(|supervisor| Ok((supervisor, context.cluster.pids(supervisor, keys.process)?)));
-    let targets: Vec<(&Supervisor, Vec<Pid>)> = targets.collect::<Result<_>>()?;
+    let nodes = context.resolve(&keys.node, keys.process.group()).await?;
+    let components = context.cluster.components_on(&nodes, keys.process);
+    let targets = components.into_iter().map(|component| Ok((component, component.pids(keys.process)?)));
+    let targets: Vec<(&dyn Component, Vec<Pid>)> = targets.collect::<Result<_>>()?;
     let what = keys.process.on(&list(&nodes));
     context.begin(format!("freeze {what}"), &nodes);
 
-    for (supervisor, pids) in &targets {
-        supervisor.freezes.borrow_mut().extend(pids);
+    for (component, pids) in &targets {
+        component.supervisor().freezes.borrow_mut().extend(pids);
         pids.iter().for_each(|&pid| _ = kill(pid, Signal::SIGSTOP));
     }
     let count: usize = targets.iter().map(|(_, pids)| pids.len()).sum();
     let proof = async {
-        try_join_all(targets.iter().map(|(supervisor, pids)| is_frozen(supervisor, pids, keys.process, context)))
+        try_join_all(targets.iter().map(|(component, pids)| is_frozen(*component, pids, keys.process)))
             .await?;
         Ok(Proof::new(true, "stopped, and gives no answer").with("processes", count))
     };
-    let lift = async { targets.iter().for_each(|(supervisor, pids)| thaw(supervisor, pids)) };
+    let lift = async { targets.iter().for_each(|(component, pids)| thaw(component.supervisor(), pids)) };
     // Another fault may kill what this one holds.
     let watch = async {
         loop {
@@ -53,7 +53,7 @@ pub async fn play(keys: &Freeze, context: &FaultContext) -> Result<()> {
         () = context.hold(proof, Duration::ZERO, lift) => {}
         () = watch => {}
     }
-    let thawed = try_join_all(targets.iter().map(|(supervisor, _)| is_thawed(supervisor, context))).await;
+    let thawed = try_join_all(targets.iter().map(|(component, _)| is_thawed(*component))).await;
     context.healed(thawed.map(|notes| Proof::new(true, list(notes))));
     Ok(())
 }
@@ -69,24 +69,26 @@ fn thaw(supervisor: &Supervisor, pids: &[Pid]) {
     }
 }
 
-async fn is_frozen(supervisor: &Supervisor, pids: &[Pid], which: ProcessSelector, context: &FaultContext) -> Result<()> {
+async fn is_frozen(component: &dyn Component, pids: &[Pid], which: ProcessSelector) -> Result<()> {
+    let supervisor = component.supervisor();
     let stopped = || pids.iter().all(|&pid| procs::status(pid).is_none_or(|status| status.stopped));
     eventually(LIMIT, async || stopped().then_some(()).with_context(|| format!("{supervisor} did not stop")))
         .await?;
     ensure!(pids.iter().any(|&pid| procs::status(pid).is_some()), "{supervisor} was not running");
     // A question that the master has passed to a frozen worker blocks the master's socket for seconds.
     let answered = which != ProcessSelector::Worker
-        && matches!(tokio::time::timeout(SILENCE, context.cluster.answers(supervisor)).await, Ok(Ok(())));
+        && matches!(tokio::time::timeout(SILENCE, component.answers()).await, Ok(Ok(())));
     ensure!(!answered, "{supervisor} still answers");
     Ok(())
 }
 
-async fn is_thawed(supervisor: &Supervisor, context: &FaultContext) -> Result<String> {
+async fn is_thawed(component: &dyn Component) -> Result<String> {
+    let supervisor = component.supervisor();
     let wakes = async || {
         if supervisor.is_frozen() || supervisor.kills.get() > 0 {
             return Ok(format!("another fault holds {supervisor}"));
         }
-        context.cluster.answers(supervisor).await.with_context(|| format!("{supervisor} does not answer"))?;
+        component.answers().await.with_context(|| format!("{supervisor} does not answer"))?;
         Ok(format!("{supervisor} answers again"))
     };
     eventually(LIMIT, wakes).await

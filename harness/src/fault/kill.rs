@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 
 use super::context::{FaultContext, list};
 use crate::{
-    cluster::{Supervisor, eventually, poll},
+    cluster::{Component, eventually},
     history::{Micros, Proof},
     lab::procs,
     scenario::{Kill, ProcessSelector},
@@ -19,19 +19,18 @@ use crate::{
 
 /// An apiserver that is asked to stop waits up to a minute for its watches.
 const EXIT_LIMIT: Duration = Duration::from_secs(90);
-const START_LIMIT: Duration = Duration::from_secs(60);
 
 pub async fn play(keys: &Kill, context: &FaultContext) -> Result<()> {
-    let nodes = context.resolve(&keys.node).await?;
-    let supervisors = context.cluster.supervisors_on(&nodes, keys.process);
+    let nodes = context.resolve(&keys.node, keys.process.group()).await?;
+    let components = context.cluster.components_on(&nodes, keys.process);
     let signal: Signal = format!("SIG{:?}", keys.signal).to_uppercase().parse()?;
     context.begin(format!("{signal} to {}", keys.process.on(&list(&nodes))), &nodes);
 
-    let stops = join_all(supervisors.iter().map(|supervisor| stop(supervisor, keys.process, signal, context))).await;
-    context.injected(stops.into_iter().collect::<Result<Vec<_>>>().map(|stops| proof(&supervisors, &stops)));
+    let stops = join_all(components.iter().map(|&component| stop(component, keys.process, signal))).await;
+    context.injected(stops.into_iter().collect::<Result<Vec<_>>>().map(|stops| proof(&components, &stops)));
     context.healing().await;
     let starts: Result<Vec<String>> =
-        join_all(supervisors.iter().map(|supervisor| restart(supervisor, context))).await.into_iter().collect();
+        join_all(components.iter().map(|&component| restart(component))).await.into_iter().collect();
     context.healed(starts.map(|starts| Proof::new(true, list(starts))));
     Ok(())
 }
@@ -39,7 +38,7 @@ pub async fn play(keys: &Kill, context: &FaultContext) -> Result<()> {
 /// How a process ended, and after how long; None if another fault had ended it already.
 type Stop = Option<(String, Duration)>;
 
-fn proof(supervisors: &[&Supervisor], stops: &[Stop]) -> Proof {
+fn proof(components: &[&dyn Component], stops: &[Stop]) -> Proof {
     let describe = |stop: &Stop| match stop {
         Some((how, took)) if *took >= Duration::from_secs(1) => {
             format!("{how} after {:.1} s", took.as_secs_f64())
@@ -47,22 +46,29 @@ fn proof(supervisors: &[&Supervisor], stops: &[Stop]) -> Proof {
         Some((how, _)) => how.clone(),
         None => "was already down".to_owned(),
     };
-    let processes: BTreeMap<String, String> =
-        supervisors.iter().zip(stops).map(|(supervisor, stop)| (supervisor.to_string(), describe(stop))).collect();
+    let processes: BTreeMap<String, String> = components
+        .iter()
+        .zip(stops)
+        .map(|(component, stop)| (component.supervisor().to_string(), describe(stop)))
+        .collect();
     let slowest = stops.iter().flatten().map(|(_, took)| Micros::from(*took)).max();
-    Proof::new(slowest.is_some(), list(processes.iter().map(|(supervisor, how)| format!("{supervisor} {how}"))))
-        .with("processes", processes)
-        .with("exit_s", slowest)
+    Proof::new(
+        slowest.is_some(),
+        list(processes.iter().map(|(supervisor, how)| format!("{supervisor} {how}"))),
+    )
+    .with("processes", processes)
+    .with("exit_s", slowest)
 }
 
-async fn stop(supervisor: &Supervisor, which: ProcessSelector, signal: Signal, context: &FaultContext) -> Result<Stop> {
+async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal) -> Result<Stop> {
+    let supervisor = component.supervisor();
     let held_down = supervisor.kills.replace(supervisor.kills.get() + 1) > 0;
     let Some(process) = supervisor.process() else {
         ensure!(held_down, "{supervisor} was not running");
         return Ok(None);
     };
     let began = Instant::now();
-    let pids = context.cluster.pids(supervisor, which)?;
+    let pids = component.pids(which)?;
     // The load balancer's master goes with its worker.
     supervisor.expect_stop();
     pids.iter().for_each(|&pid| _ = kill(pid, signal));
@@ -77,7 +83,8 @@ async fn stop(supervisor: &Supervisor, which: ProcessSelector, signal: Signal, c
     Ok(Some((format!("exited with status {}", exit.status), began.elapsed())))
 }
 
-async fn restart(supervisor: &Supervisor, context: &FaultContext) -> Result<String> {
+async fn restart(component: &dyn Component) -> Result<String> {
+    let supervisor = component.supervisor();
     if supervisor.kills.replace(supervisor.kills.get() - 1) > 1 {
         return Ok(format!("another fault holds {supervisor} down"));
     }
@@ -86,9 +93,8 @@ async fn restart(supervisor: &Supervisor, context: &FaultContext) -> Result<Stri
         remnant.wait().await;
     }
     let process = supervisor.start().await?;
-    let answers = poll(START_LIMIT, Duration::from_millis(50), async || context.cluster.answers(supervisor).await);
     tokio::select! {
-        answered = answers => answered.with_context(|| format!("{supervisor} does not answer"))?,
+        answered = component.wait_for_answer() => answered?,
         exit = process.wait() => bail!("{supervisor} was started again, and {exit}"),
     }
     Ok(format!("{supervisor} answers again"))

@@ -3,15 +3,16 @@
 //! Commands come over a channel: a scenario's timeline is one sender, and `chaos up` another. Each fault runs
 //! as a task of its own, so faults overlap and each heals alone.
 
+mod context;
 mod defragment;
 mod environment;
 mod freeze;
 mod kill;
 mod move_leader;
 mod netem;
+mod open_path;
 mod reload;
 mod slow_disk;
-mod context;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -21,8 +22,8 @@ use tokio::{
     task::spawn_local,
 };
 
-pub use self::context::Progress;
 use self::context::FaultContext;
+pub use self::context::Progress;
 use crate::{
     cluster::Cluster,
     history::Micros,
@@ -144,7 +145,8 @@ async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, cluster: Rc<Cluster>
             Command::Inject(id, injection, report) => {
                 let (signal, heal) = watch::channel(false);
                 heal_signals.insert(id, signal);
-                let context = FaultContext::new(id, &injection, cluster.clone(), network.clone(), heal, report);
+                let context =
+                    FaultContext::new(id, &injection, cluster.clone(), network.clone(), heal, report);
                 let order = order.clone();
                 spawn_local(async move {
                     context.await_turn(order).await;

@@ -8,12 +8,14 @@ use super::FaultContext;
 use crate::{
     cluster::eventually,
     history::Proof,
-    scenario::{MoveLeader, Node, Selector},
+    scenario::{Group, MoveLeader, Node, Selector},
 };
 
 pub async fn play(keys: &MoveLeader, context: &FaultContext) -> Result<()> {
     let from = context.leader().await?;
-    let to = context.resolve(&[if keys.to == Selector::Any { Selector::Follower } else { keys.to }]).await?[0];
+    let to = context
+        .resolve(&[if keys.to == Selector::Any { Selector::Follower } else { keys.to }], Group::EtcdMembers)
+        .await?[0];
     context.begin(format!("move the leader from {from} to {to}"), &[from, to]);
     context.injected(hand_over(from, to, context).await);
     Ok(())
@@ -23,7 +25,7 @@ async fn hand_over(from: Node, to: Node, context: &FaultContext) -> Result<Proof
     ensure!(from != to, "{to} was the leader already");
     context.cluster.move_leader(to).await?;
     let leads = async || {
-        let status = context.cluster.etcds[&to].gateway.status().await?;
+        let status = context.cluster.elected(to)?.status().await?;
         ensure!(status.leads(), "etcd accepted the handover, but {to} does not lead");
         Ok(status.term)
     };

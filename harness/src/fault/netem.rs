@@ -5,11 +5,14 @@ use std::{cell::Cell, time::Duration};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::context::{FaultContext, list};
+use super::{
+    context::{FaultContext, list},
+    open_path::open_path,
+};
 use crate::{
     history::{Micros, Proof},
     lab::network::{Effect, Impairment, Measurement, Noise, PROBES, Route},
-    scenario::{ETCD_PEER_PORT, Netem, Node, Percent, Port},
+    scenario::{ETCD_PEER_PORT, Group, Netem, Node, Percent, Port, Program},
 };
 
 pub async fn play(keys: &Netem, context: &FaultContext) -> Result<()> {
@@ -17,7 +20,7 @@ pub async fn play(keys: &Netem, context: &FaultContext) -> Result<()> {
     let route = |(from, to): (Node, Node)| Route {
         from,
         to,
-        port: keys.port.map(|port| number(port, from.max(to), context)),
+        port: keys.port.map(|port| number(port, [from, to], context)),
     };
     let effect = effect(keys);
     let impairment: Impairment = pairs.into_iter().map(|pair| (route(pair), effect.clone())).collect();
@@ -27,6 +30,9 @@ pub async fn play(keys: &Netem, context: &FaultContext) -> Result<()> {
     let text = format!("{} {place}{port}", describe(keys));
 
     context.begin(text.clone(), &ends(&impairment));
+    if let Some(path) = open_path(&context.plan, &routes) {
+        context.cluster.run.recorder.caveat(format!("The fault \"{text}\" left a path open: {path}"));
+    }
     let placed = context.network.impair(context.id, impairment).await;
     context.in_force();
     let after_probes = Cell::new(None);
@@ -69,7 +75,7 @@ pub async fn inject(impairment: Impairment, context: &FaultContext) -> Result<Pr
 async fn pairs(keys: &Netem, context: &FaultContext) -> Result<(Vec<(Node, Node)>, String)> {
     let mut sides = Vec::new();
     for side in keys.between.iter().flat_map(|sides| sides.iter()).chain(&keys.from).chain(&keys.to) {
-        sides.push(context.resolve(side).await?);
+        sides.push(context.resolve(side, Group::ControlPlanes).await?);
     }
     // A single node is not its own counterpart.
     let is_opposite = |side: &Vec<Node>, node: &Node| side.len() > 1 && sides.contains(&vec![*node]);
@@ -91,8 +97,10 @@ async fn pairs(keys: &Netem, context: &FaultContext) -> Result<(Vec<(Node, Node)
     ))
 }
 
-/// `server` is the end that is nearer to etcd, whose API port `api` means.
-fn number(port: Port, server: Node, context: &FaultContext) -> u16 {
+/// `api` is the apiserver's port where an end has one, and otherwise the load balancer's.
+fn number(port: Port, ends: [Node; 2], context: &FaultContext) -> u16 {
+    let server =
+        ends.into_iter().find(|&end| context.plan.topology.runs(end, Program::APISERVER)).unwrap_or(Node::LB);
     match port {
         Port::Peer => ETCD_PEER_PORT,
         Port::Api => context.plan.scenario.cluster.api_port(server),

@@ -1,18 +1,19 @@
-//! `reload`: confirmed by a new worker that takes a fresh connection, or by HAProxy's own refusal.
+//! `reload`: confirmed by a new worker that takes a fresh connection, or by the load balancer's own refusal.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
 use super::context::{FaultContext, list};
 use crate::{
     cluster::balancer::{Recipe, Reloaded},
     history::Proof,
-    scenario::{Node, Reload, ReloadSignal},
+    scenario::{Group, Node, Reload, ReloadSignal},
 };
 
 pub async fn play(keys: &Reload, context: &FaultContext) -> Result<()> {
+    let balancer = context.cluster.balancer.reloads().context("this load balancer cannot be reloaded")?;
     let backends = match &keys.backends {
-        Some(selectors) => Some(context.resolve(selectors).await?),
+        Some(selectors) => Some(context.resolve(selectors, Group::ControlPlanes).await?),
         None => None,
     };
     let changes = [
@@ -23,15 +24,15 @@ pub async fn play(keys: &Reload, context: &FaultContext) -> Result<()> {
     ];
     context.begin(
         format!("reload the load balancer{}", changes.into_iter().flatten().collect::<String>()),
-        &[Node::Lb],
+        &[Node::LB],
     );
 
     let change = |recipe: Recipe| {
         let recipe = recipe.changed(&context.plan, keys);
-        Recipe { backends: backends.unwrap_or(recipe.backends), ..recipe }
+        Recipe { backends: backends.clone().unwrap_or(recipe.backends), ..recipe }
     };
     let signal = if keys.signal == ReloadSignal::Hup { Signal::SIGHUP } else { Signal::SIGUSR2 };
-    context.injected(context.cluster.balancer.reload(change, signal).await.map(|outcome| match outcome {
+    context.injected(balancer.reload(&change, signal).await.map(|outcome| match outcome {
         Reloaded::Worker(pid) => {
             Proof::new(true, format!("the new worker {pid} took a connection")).with("worker", pid)
         }

@@ -7,13 +7,10 @@ use futures_util::future::try_join_all;
 
 use super::context::{FaultContext, list};
 use crate::{
-    cluster::{
-        Etcd, poll,
-        prometheus::{Histogram, WAL_FSYNC},
-    },
+    cluster::{Storage, poll},
     history::{Micros, Proof},
     lab::Disk,
-    scenario::{Node, SlowDisk, Spread},
+    scenario::{Group, Node, SlowDisk, Spread},
 };
 
 /// Standard deviations: nearly every sync lies within.
@@ -21,10 +18,10 @@ const RANGE: f64 = 4.0;
 const PAUSE: Duration = Duration::from_millis(30);
 
 pub async fn play(keys: &SlowDisk, context: &FaultContext) -> Result<()> {
-    let nodes = context.resolve(&keys.node).await?;
+    let nodes = context.resolve(&keys.node, Group::EtcdMembers).await?;
     context.begin(format!("fsync {} on {}", keys.fsync, list(&nodes)), &nodes);
     let lift = async {
-        let disks = nodes.iter().filter_map(|node| context.cluster.etcds[node].disk.as_ref());
+        let disks = nodes.iter().filter_map(|&node| disk(node, context).ok());
         disks.for_each(|disk| disk.restore(context.id));
     };
     // A sync that began under the fault shows it only when it ends.
@@ -37,14 +34,14 @@ pub async fn play(keys: &SlowDisk, context: &FaultContext) -> Result<()> {
 }
 
 pub async fn inject(nodes: &[Node], fsync: Spread, context: &FaultContext) -> Result<Proof> {
-    for node in nodes {
-        disk(&context.cluster.etcds[node])?.slow(context.id, fsync);
+    for &node in nodes {
+        disk(node, context)?.slow(context.id, fsync);
     }
     confirm(nodes, fsync, |disk| disk.delay_at(-RANGE).max(fsync.at(-RANGE))..Duration::MAX, context).await
 }
 
-fn disk(etcd: &Etcd) -> Result<&Disk> {
-    etcd.disk.as_ref().context("this run cannot slow disks")
+fn disk(node: Node, context: &FaultContext) -> Result<&Disk> {
+    context.cluster.storage(node)?.disk().context("this run cannot slow disks")
 }
 
 async fn confirm(
@@ -54,11 +51,11 @@ async fn confirm(
     context: &FaultContext,
 ) -> Result<Proof> {
     let measure = async |node: &Node| {
-        let etcd = &context.cluster.etcds[node];
-        let disk = disk(etcd)?;
+        let storage = context.cluster.storage(*node)?;
+        let disk = disk(*node, context)?;
         // A sync that began before the change can spoil a window, so there are several.
         let attempt = async || {
-            let mean = mean_sync(etcd).await?;
+            let mean = mean_sync(storage).await?;
             ensure!(expected(disk).contains(&mean), "etcd on {node} measures {mean:.1?} for a sync");
             Ok((*node, Micros::from(mean)))
         };
@@ -70,13 +67,12 @@ async fn confirm(
 }
 
 /// The mean of the member's next syncs, of which a write makes sure that there is one.
-async fn mean_sync(etcd: &Etcd) -> Result<Duration> {
-    let read = async || anyhow::Ok(Histogram::read(&etcd.metrics().await?, WAL_FSYNC)?);
-    let before = read().await?;
+async fn mean_sync(storage: &dyn Storage) -> Result<Duration> {
+    let before = storage.syncs().await?;
     loop {
         // The write is only a nudge. It need not commit, and with a slow disk it will not in this time.
-        let _ = etcd.gateway.touch(3 * PAUSE).await;
-        if let Some(mean) = read().await?.plus(&before, -1.0).mean() {
+        let _ = storage.touch(3 * PAUSE).await;
+        if let Some(mean) = storage.syncs().await?.plus(&before, -1.0).mean() {
             return Ok(Duration::from_secs_f64(mean.max(0.0)));
         }
         tokio::time::sleep(PAUSE).await;

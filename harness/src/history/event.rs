@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::Micros;
-use crate::scenario::{Node, Tool, Scenario};
+use crate::scenario::{Node, Program, Scenario};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -139,7 +139,7 @@ pub enum Event {
     /// A program under test stopped; `asked` if a fault had told it to.
     Stopped {
         t: Micros,
-        program: Tool,
+        program: Program,
         node: Node,
         asked: bool,
         exit: Exit,
@@ -161,7 +161,7 @@ pub enum Event {
         t: Micros,
         reason: String,
     },
-    /// A reload that worked, or HAProxy's reason why it did not.
+    /// A reload that worked, or the load balancer's reason why it did not.
     Reload {
         t: Micros,
         failure: Option<String>,
@@ -186,7 +186,7 @@ pub enum Event {
         t: Micros,
         processes: Vec<BalancerProcess>,
         config: String,
-        /// Connections whose clients had vanished, and that HAProxy would have timed out. They were closed first.
+        /// Connections whose clients had vanished, and that it would have timed out. They were closed first.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lingering: Option<u32>,
     },
@@ -343,7 +343,7 @@ pub struct Exit {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BalancerProcess {
-    /// As HAProxy's own log has it.
+    /// As its own log has it.
     pub pid: u32,
     pub role: BalancerRole,
     /// Resident bytes.
@@ -372,7 +372,7 @@ pub struct Projection {
     pub cap: Option<Cap>,
 }
 
-/// Where HAProxy stops following the descriptor limit.
+/// Where the load balancer stops following the descriptor limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cap {
     pub descriptors: u64,

@@ -38,7 +38,11 @@ impl Skipped {
         let t = Micros(0);
         let text = format!("This release of chaos skipped {what}, which it does not know.");
         self.notes.push_back(if may_bear {
-            Event::Doubt { t, text: text + " That could bear on a check: judge it with a later chaos.", load: None }
+            Event::Doubt {
+                t,
+                text: text + " That could bear on a check: judge it with a later chaos.",
+                load: None,
+            }
         } else {
             Event::Caveat { t, text }
         });
@@ -125,7 +129,10 @@ fn prune(scenario: &mut Value) -> Option<Vec<Vec<String>>> {
             other => other.as_object_mut()?.shift_remove(last)?,
         };
         // A fault or a load that has lost its only key goes too, and is named by that key.
-        if !removed.last().is_some_and(|inner: &Vec<String>| inner.len() > path.len() && inner.starts_with(&path)) {
+        if !removed
+            .last()
+            .is_some_and(|inner: &Vec<String>| inner.len() > path.len() && inner.starts_with(&path))
+        {
             removed.push(path);
         }
     }

@@ -35,7 +35,14 @@ impl Reader {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(name: String, input: R) -> Result<(Start, Self), Diagnostic> {
-        let mut reader = Self { name, input, line: Vec::new(), lines_read: 0, has_started: false, skipped: Skipped::default() };
+        let mut reader = Self {
+            name,
+            input,
+            line: Vec::new(),
+            lines_read: 0,
+            has_started: false,
+            skipped: Skipped::default(),
+        };
         match reader.next().transpose()? {
             Some(Event::Start(start)) => Ok((*start, Self { has_started: true, ..reader })),
             _ => Err(reader.refuse("this is not a history: it does not begin with a `start` event")),

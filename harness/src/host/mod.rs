@@ -5,4 +5,7 @@ mod distribution;
 mod signals;
 pub mod sudo;
 
-pub use self::{distribution::Distribution, signals::{Interrupted, Signals}};
+pub use self::{
+    distribution::Distribution,
+    signals::{Interrupted, Signals},
+};

@@ -12,7 +12,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::{Run, Scope, Summary, Verdict, accidents::Accident, resample::Blocks, median_range::MedianRange, words};
+use super::{
+    Run, Scope, Summary, Verdict, accidents::Accident, median_range::MedianRange, resample::Blocks, words,
+};
 use crate::scenario::{Labels, Load, Metric, Scenario, Statistic, Unit};
 
 /// The chance of any false alarm in one comparison.

@@ -11,13 +11,13 @@ mod figure;
 mod gaps;
 mod host;
 mod marks;
+pub mod median_range;
 mod notes;
 mod query;
 mod resample;
 mod run;
 mod samples;
 mod spans;
-pub mod median_range;
 mod stats;
 pub mod steps;
 #[cfg(test)]

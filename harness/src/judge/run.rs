@@ -39,8 +39,8 @@ impl Run {
         let mut checkers = checkers::all();
         let mut run = Self {
             host: Host::new(start.cores),
+            timeline: Timeline::of(&start.scenario),
             start,
-            timeline: Timeline::default(),
             faults: Faults::default(),
             samples: Samples::default(),
             checkers: Vec::new(),
@@ -86,8 +86,8 @@ impl Run {
     pub fn node_of(&self, request: &Request) -> Option<Node> {
         let scenario = &self.start.scenario;
         request.node.or_else(|| match scenario.load.get(&request.load)? {
-            Load::Requests(keys) if keys.via != Node::Lb => Some(keys.via),
-            Load::Requests(_) if scenario.cluster.control_planes == 1 => Some(Node::ControlPlane(1)),
+            Load::Requests(keys) if keys.via != Node::LB => Some(keys.via),
+            Load::Requests(_) if scenario.cluster.control_planes == 1 => Some(Node::control_plane(1)),
             _ => None,
         })
     }

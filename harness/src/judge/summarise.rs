@@ -42,6 +42,7 @@ impl Run {
                 versions: self.start.versions.clone(),
                 images: self.start.images.clone(),
                 control_planes: scenario.cluster.control_planes,
+                external_etcd: scenario.cluster.etcd.external,
                 ip_family: scenario.cluster.ip_family,
                 cores: self.start.cores,
             },

@@ -59,6 +59,9 @@ pub struct Setup {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, ImageUsed>,
     pub control_planes: u8,
+    /// The number of etcd's members, where they have nodes of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_etcd: Option<u8>,
     pub ip_family: IpFamily,
     pub cores: u32,
 }
@@ -175,6 +178,9 @@ impl Summary {
                 (format!("{program} image"), format!("{} ({})", image.name, image.digest))
             }))
             .chain(lab.map(|(name, value)| (name.to_owned(), value)))
+            .chain(
+                self.setup.external_etcd.map(|count| ("external etcd members".to_owned(), count.to_string())),
+            )
             .chain(vars)
             .collect()
     }

@@ -29,6 +29,8 @@ pub struct Timeline {
     pub leaders: Vec<(Micros, Option<Node>)>,
     /// The time of the latest event.
     pub last: Micros,
+    /// Then no apiserver has a member of its own, and so none has a role.
+    is_etcd_external: bool,
     load_stopped: Option<Micros>,
     /// None if the history breaks off; and why it was cut short, if it was.
     end: Option<Option<String>>,
@@ -41,6 +43,10 @@ impl Scope {
 }
 
 impl Timeline {
+    pub fn of(scenario: &Scenario) -> Self {
+        Self { is_etcd_external: scenario.cluster.etcd.external.is_some(), ..Self::default() }
+    }
+
     pub fn take(&mut self, event: &Event, scenario: &Scenario) {
         let t = event.time();
         self.last = self.last.max(t);
@@ -101,9 +107,10 @@ impl Timeline {
 
     /// While nobody leads, the last leader keeps its role.
     pub fn role(&self, node: Option<Node>, time: Micros) -> Option<Role> {
+        let node = node.filter(|_| !self.is_etcd_external)?;
         let known = &self.leaders[..self.leaders.partition_point(|(since, _)| *since <= time)];
         let leader = known.iter().rev().find_map(|(_, node)| *node)?;
-        Some(if node? == leader { Role::Leader } else { Role::Follower })
+        Some(if node == leader { Role::Leader } else { Role::Follower })
     }
 
     /// Each time that another member became leader.

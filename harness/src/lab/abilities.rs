@@ -10,7 +10,7 @@ use super::{
     network::{Effect, Network, Route, ShaperChoice},
     sys,
 };
-use crate::scenario::{IpFamily, Node};
+use crate::scenario::{IpFamily, Node, Topology};
 
 const DELAY: Duration = Duration::from_millis(5);
 const NO_NETEM: &str = "runs use the harness's own delay line in its place\nnone is needed; to use the kernel's, run `sudo modprobe sch_netem`";
@@ -60,9 +60,9 @@ pub async fn try_all() -> Vec<Ability> {
 }
 
 async fn delay(family: IpFamily, choice: ShaperChoice) -> Result<String> {
-    let wiring = Wiring::build(&[Node::Client, Node::Lb], family, false).await?;
+    let wiring = Wiring::build(&Topology::bare([Node::CLIENT, Node::LB], family), false).await?;
     let network = Network::new(wiring.hosts.clone(), choice, 0).await?;
-    let route = Route { from: Node::Client, to: Node::Lb, port: None };
+    let route = Route { from: Node::CLIENT, to: Node::LB, port: None };
     network.impair(0, [(route, Effect::delay(DELAY))].into()).await?;
     let measured = network.measure(&[route], || true).await?.remove(0);
     let median = measured.median().context("no probe crossed the bridge")?;

@@ -2,7 +2,6 @@
 
 pub mod abilities;
 pub mod attached;
-mod capabilities;
 mod disk;
 pub mod docker;
 mod namespace;
@@ -31,7 +30,6 @@ use async_trait::async_trait;
 use nix::unistd::Pid;
 
 pub use self::{
-    capabilities::Capabilities,
     disk::Disk,
     namespace::Namespace,
     output::Output,
@@ -49,8 +47,6 @@ pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
 /// Where the nodes of a run live.
 #[async_trait(?Send)]
 pub trait Backend {
-    fn capabilities(&self) -> Capabilities;
-
     fn hosts(&self) -> &BTreeMap<Node, Host>;
 
     fn host(&self, node: Node) -> &Host {
@@ -73,23 +69,27 @@ pub struct Host {
     pub namespace: Rc<Namespace>,
     /// The index of the interface that has the address.
     interface: u32,
+    /// By which rules know the node, whichever of its addresses a packet is for.
+    mac: [u8; 6],
 }
 
 impl Host {
     async fn find(namespace: Rc<Namespace>, address: IpAddr) -> Result<Self> {
-        Ok(Self { interface: namespace.netlink().interface_with(address).await?, address, namespace })
+        let interface = namespace.netlink().interface_with(address).await?;
+        let mac = namespace.netlink().mac(interface).await?;
+        Ok(Self { address, namespace, interface, mac })
     }
 }
 
 /// With fixed neighbours a partition stays silent; otherwise failed discovery would report the host
-/// unreachable, and would outlast the healing.
+/// unreachable, and would outlast the healing. Only each node's own address is fixed, so any other can move
+/// between nodes.
 async fn fix_neighbours(hosts: &BTreeMap<Node, Host>) -> Result<()> {
     for (node, other) in hosts {
-        let mac = other.namespace.netlink().mac(other.interface).await?;
         for host in hosts.values().filter(|host| host.address != other.address) {
             let entry = host.namespace.netlink().0.neighbours().add(host.interface, other.address);
             entry
-                .link_layer_address(&mac)
+                .link_layer_address(&other.mac)
                 .replace()
                 .execute()
                 .await

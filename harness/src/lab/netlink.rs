@@ -69,10 +69,11 @@ impl Netlink {
             .attributes)
     }
 
-    pub async fn mac(&self, index: u32) -> Result<Vec<u8>> {
+    pub async fn mac(&self, index: u32) -> Result<[u8; 6]> {
         let mut attributes = self.attributes(index).await?.into_iter();
-        let mac = attributes
-            .find_map(|found| if let LinkAttribute::Address(mac) = found { Some(mac) } else { None });
+        let mac = attributes.find_map(|found| {
+            if let LinkAttribute::Address(mac) = found { mac.try_into().ok() } else { None }
+        });
         mac.context("an interface has no hardware address")
     }
 

@@ -21,7 +21,8 @@ use tokio::sync::watch;
 use crate::{
     history::Exit,
     lab::{
-        Namespace, Output, Process, ProcessSpec, output::LOG_TAIL_LIMIT, sandbox::shell_status, shown_limit, sys,
+        Namespace, Output, Process, ProcessSpec, output::LOG_TAIL_LIMIT, sandbox::shell_status, shown_limit,
+        sys,
     },
     scenario::Node,
 };

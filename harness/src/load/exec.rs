@@ -45,7 +45,7 @@ impl Running {
         let command = Rc::new(Command {
             name: name.to_owned(),
             ready: keys.ready.clone(),
-            process: run.lab.spawn(Node::Client, &spec).await?,
+            process: run.lab.spawn(Node::CLIENT, &spec).await?,
             recorder: run.recorder.clone(),
             stopping: Cell::new(false),
         });

@@ -128,10 +128,8 @@ impl Candidate {
         {
             return Ok(());
         }
-        let reply = self
-            .client
-            .call(&Call::get(format!("{}/{}", self.collection, self.name)), self.limit())
-            .await?;
+        let reply =
+            self.client.call(&Call::get(format!("{}/{}", self.collection, self.name)), self.limit()).await?;
         if reply.status == StatusCode::NOT_FOUND {
             return self.write(None).await;
         }

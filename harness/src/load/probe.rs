@@ -19,7 +19,7 @@ pub fn run(
     let port = keys.port.unwrap_or(cluster.load_balancer.port);
     let is_known_tls = port == cluster.load_balancer.port
         || cluster.services.iter().any(|service| service.port == port && service.tls);
-    let mut endpoint = run.api(Node::Lb, User::User, Http::One);
+    let mut endpoint = run.api(Node::LB, User::User, Http::One);
     endpoint.address.set_port(port.get());
     endpoint.tls.take_if(|_| !keys.tls.unwrap_or(is_known_tls));
 

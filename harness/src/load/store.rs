@@ -107,9 +107,11 @@ impl Store {
         // A manifest saved from a cluster has a uid and a resourceVersion, which no copy may have.
         let given = template["metadata"].take();
         let map = |key: &str| given[key].as_object().cloned().unwrap_or_default();
-        let is_guest = cluster.run.attached.is_some();
-        let namespace =
-            given["namespace"].as_str().filter(|_| !is_guest).map_or(cluster.run.namespace(), str::to_owned);
+        let is_confined = cluster.run.confined_to.is_some();
+        let namespace = given["namespace"]
+            .as_str()
+            .filter(|_| !is_confined)
+            .map_or(cluster.run.namespace(), str::to_owned);
         template["metadata"] = json!({"name": given["name"], "namespace": namespace, "labels": map("labels"), "annotations": map("annotations")});
         template["metadata"]["labels"][LABEL] = index.to_string().into();
 
@@ -123,7 +125,7 @@ impl Store {
                 keys: keys.clone(),
             };
             anyhow::ensure!(
-                !is_guest || store.collection.path.contains(&namespace),
+                !is_confined || store.collection.path.contains(&namespace),
                 "in an attached cluster chaos writes only in its own namespace, and this kind has none"
             );
             let objects =

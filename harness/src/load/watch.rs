@@ -18,7 +18,9 @@ use tokio::{
 
 use super::store::{Object, Store};
 use crate::{
-    cluster::{Call, Client, Cluster, Endpoint, LIMIT, RunContext, describe, eventually, is_protobuf, protobuf},
+    cluster::{
+        Call, Client, Cluster, Endpoint, LIMIT, RunContext, describe, eventually, is_protobuf, protobuf,
+    },
     history::{Event, Micros, Recorder, Watched},
     scenario::{Node, User, Verb, Watch, derive_seed},
 };

@@ -1,4 +1,4 @@
-//! Samples the load balancer: its processes from `/proc`, and its view of the backends from its master socket.
+//! Samples the load balancer: its processes from `/proc`, and its view of the backends from itself.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -9,7 +9,10 @@ use std::{
 use tokio::task::spawn_blocking;
 
 use crate::{
-    cluster::{Cluster, balancer::master::Server},
+    cluster::{
+        Cluster,
+        balancer::{Server, is_api},
+    },
     history::{BalancerProcess, BalancerRole, Event},
     lab::procs::{self, Sockets},
 };
@@ -18,15 +21,19 @@ const INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn watch(cluster: Rc<Cluster>) {
     let (balancer, recorder) = (&cluster.balancer, &cluster.run.recorder);
+    let Some(reloads) = balancer.reloads() else { return };
     let mut known = HashMap::new();
     loop {
         {
-            let _turn = balancer.turn.lock().await;
+            let _turn = reloads.turn().lock().await;
             let processes = processes(&cluster, false).await;
             // A frozen master would answer all the queued questions when it wakes.
-            let stats = if balancer.supervisor.is_frozen() { None } else { balancer.stats().await.ok() };
+            let stats = match balancer.backends().filter(|_| !balancer.supervisor().is_frozen()) {
+                Some(backends) => backends.stats().await.ok(),
+                None => None,
+            };
             let backends_up = stats.as_ref().map(|stats| {
-                let up = stats.servers.iter().filter(|server| server.up && balancer.is_api(server));
+                let up = stats.servers.iter().filter(|server| server.up && is_api(&cluster.run, server));
                 up.map(|server| server.address).collect::<HashSet<_>>().len() as u32
             });
             recorder.record(Event::Balancer { t: recorder.now(), processes, backends_up });
@@ -51,15 +58,15 @@ fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
     let (run, backend) = (&cluster.run, &server.backend);
     let Some(address) = server.address else {
         return Some(format!(
-            "HAProxy's server {backend}/{} went untested: it has no address in the lab.",
+            "The load balancer's server {backend}/{} went untested: it has no address in the lab.",
             server.name
         ));
     };
     let port = address.port();
     let keys = &run.plan.scenario.cluster;
-    if !cluster.etcds.keys().any(|&node| run.lab.host(node).address == address.ip()) {
+    if !cluster.apiservers.keys().any(|&node| run.lab.host(node).address == address.ip()) {
         return Some(format!(
-            "HAProxy's server {backend}/{} went untested: {address} is no control plane of the lab.",
+            "The load balancer's server {backend}/{} went untested: {address} is no control plane of the lab.",
             server.name
         ));
     }
@@ -67,7 +74,7 @@ fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
         port == keys.apiserver.port.get() || keys.services.iter().any(|service| service.port.get() == port);
     (!is_served).then(|| {
         format!(
-            "HAProxy's backend `{backend}` went untested: nothing in the lab listens on port {port}. To test it, add \
+            "The load balancer's backend `{backend}` went untested: nothing in the lab listens on port {port}. To test it, add \
              `services: [{{port: {port}, tls: …, status: …}}]` under `cluster`, with what its health check expects, and a load \
              `probe: {{port: …}}` on its frontend's port."
         )
@@ -76,7 +83,7 @@ fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
 
 /// The master and its workers. Telling sockets apart is slow, and only a snapshot of descriptors needs it.
 pub(super) async fn processes(cluster: &Cluster, by_socket_kind: bool) -> Vec<BalancerProcess> {
-    let Some(master) = cluster.balancer.supervisor.process().map(|process| process.pid()) else {
+    let Some(master) = cluster.balancer.supervisor().process().map(|process| process.pid()) else {
         return Vec::new();
     };
     let read = move || {

@@ -25,12 +25,13 @@ pub struct FdSnapshot {
 }
 
 impl FdSnapshot {
-    pub async fn begin(cluster: &Cluster) -> Self {
-        Self { starting_count: take(cluster, u32::MAX).await }
+    /// None for a load balancer that cannot say when its clients have gone.
+    pub async fn begin(cluster: &Cluster) -> Option<Self> {
+        Some(Self { starting_count: take(cluster, u32::MAX).await? })
     }
 
     pub async fn end(self, cluster: &Cluster) {
-        if cluster.balancer.supervisor.process().is_some() {
+        if cluster.balancer.supervisor().process().is_some() {
             take(cluster, self.starting_count).await;
         }
     }
@@ -41,17 +42,19 @@ fn total(processes: &[BalancerProcess]) -> u32 {
 }
 
 /// Looks for longer while the count is above `expected`.
-async fn take(cluster: &Cluster, expected: u32) -> u32 {
+async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
     let balancer = &cluster.balancer;
+    let backends = balancer.backends()?;
+    let reloads = balancer.reloads()?;
     // The monitor's own connection to the master is a descriptor too.
-    let _turn = balancer.turn.lock().await;
+    let _turn = reloads.turn().lock().await;
     let drained = async || {
-        ensure!(balancer.workers()?.len() == 1 && balancer.stats().await?.open == 0);
+        ensure!(balancer.supervisor().workers().len() == 1 && backends.stats().await?.open == 0);
         Ok(())
     };
     let mut lingering = 0;
     if poll(GOODBYE_LIMIT, PAUSE, drained).await.is_err() {
-        lingering = balancer.close_expiring().await;
+        lingering = backends.close_expiring().await;
         // What has not gone by then is counted.
         let _ = poll(DRAIN_LIMIT - GOODBYE_LIMIT, PAUSE, drained).await;
     }
@@ -73,8 +76,8 @@ async fn take(cluster: &Cluster, expected: u32) -> u32 {
     recorder.record(Event::FdSnapshot {
         t: recorder.now(),
         processes: fewest,
-        config: balancer.config_name(),
+        config: reloads.config_name(),
         lingering: Some(lingering),
     });
-    count
+    Some(count)
 }

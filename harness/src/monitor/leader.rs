@@ -36,11 +36,13 @@ impl Claims {
 
 pub async fn watch(cluster: Rc<Cluster>) {
     let (claims, recorder) = (watch::Sender::new(Claims::default()), &cluster.run.recorder);
-    let polls = cluster.etcds.iter().map(async |(&node, etcd)| {
+    let members = cluster
+        .components()
+        .filter_map(|component| Some((component.supervisor().node, component.elected()?)));
+    let polls = members.map(async |(node, member)| {
         let mut changes = claims.subscribe();
         loop {
-            let claim =
-                etcd.gateway.status().await.ok().filter(|status| status.leads()).map(|status| status.term);
+            let claim = member.status().await.ok().filter(|status| status.leads()).map(|status| status.term);
             if claims.send_if_modified(|claims| claims.update(node, claim)) {
                 let Claims { leader, term, .. } = *claims.borrow();
                 recorder.record(Event::Leader { t: recorder.now(), node: leader, term });
@@ -58,15 +60,15 @@ pub async fn watch(cluster: Rc<Cluster>) {
 
 #[cfg(test)]
 mod tests {
-    use super::{Claims, Node::ControlPlane};
+    use super::{Claims, Node};
 
     #[test]
     fn a_deposed_leader_that_wakes_up_does_not_lead_again() {
         let mut claims = Claims::default();
-        assert!(claims.update(ControlPlane(1), Some(2)));
-        assert!(claims.update(ControlPlane(2), Some(3)));
-        assert!(!claims.update(ControlPlane(1), Some(2)));
-        assert!(claims.update(ControlPlane(2), None));
+        assert!(claims.update(Node::control_plane(1), Some(2)));
+        assert!(claims.update(Node::control_plane(2), Some(3)));
+        assert!(!claims.update(Node::control_plane(1), Some(2)));
+        assert!(claims.update(Node::control_plane(2), None));
         assert_eq!((claims.leader, claims.term), (None, 3));
     }
 }

@@ -3,22 +3,19 @@
 mod balancer;
 mod fd_snapshot;
 mod host;
-mod kubelet;
 mod leader;
 
 use std::{cell::Cell, rc::Rc};
 
 use tokio::task::spawn_local;
 
-pub use self::{fd_snapshot::FdSnapshot, kubelet::Kubelets};
+pub use self::fd_snapshot::FdSnapshot;
 use crate::cluster::Cluster;
 
 /// Returns how many cores the run used in the last second, which is kept up to date.
 pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
     spawn_local(leader::watch(cluster.clone()));
-    if cluster.run.lab.capabilities().haproxy {
-        spawn_local(balancer::watch(cluster.clone()));
-    }
+    spawn_local(balancer::watch(cluster.clone()));
     let cpu = Rc::<Cell<f64>>::default();
     spawn_local(host::watch(cluster.run.clone(), cpu.clone()));
     spawn_local(host::watch_self(cluster.run.recorder.clone()));

@@ -9,7 +9,6 @@ use super::one_line;
 use crate::{
     history::{Micros, Outcome},
     judge::{FaultRecord, Gauge, Kind, Run, Sample, Series, words::seconds},
-    scenario::Node,
 };
 
 /// Up to this many samples, each is its own point.
@@ -167,10 +166,8 @@ fn tracks(run: &Run) -> Vec<Value> {
     let ends = run.timeline.leaders.iter().skip(1).map(|(time, _)| *time).chain([run.timeline.last]);
     let leaders =
         run.timeline.leaders.iter().zip(ends).take(MAX_BANDS).map(|(&(start, node), end)| match node {
-            Some(node @ Node::ControlPlane(number)) => {
-                band(start, end, &node.to_string(), "leads etcd", i64::from(number) - 1)
-            }
-            _ => band(start, end, "none", "no member claims to lead", -1),
+            Some(node) => band(start, end, &node.to_string(), "leads etcd", i64::from(node.number()) - 1),
+            None => band(start, end, "none", "no member claims to lead", -1),
         });
     let track = |name: &str, bands: Vec<Value>| json!({"name": name, "bands": bands});
     [track("phase", phases.collect())]

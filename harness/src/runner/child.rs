@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
-use super::{Job, BackendConfig, Report};
+use super::{Job, Report};
 use crate::{
     lab::sandbox::{self, LAUNCHER, SELF},
     scenario::Diagnostic,
@@ -47,7 +47,7 @@ impl Child {
     pub fn spawn(job: &Job) -> Result<Self> {
         let (mut control, theirs) = UnixStream::pair()?;
         fcntl(&theirs, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        let sandbox: &[&str] = if matches!(job.backend, BackendConfig::Native) { &[LAUNCHER, SELF] } else { &[] };
+        let sandbox: &[&str] = if job.order.backend.is_sandboxed() { &[LAUNCHER, SELF] } else { &[] };
         let launcher =
             Command::new(SELF).args(sandbox).arg(RUNNER).arg(theirs.as_raw_fd().to_string()).spawn();
         let launcher = launcher.context("cannot start the run's process")?;

@@ -17,7 +17,7 @@ use tokio::{
 
 use super::{Failure, session::Session, status};
 use crate::{
-    fault::{Injection, FaultHandle},
+    fault::{FaultHandle, Injection},
     history::{Event, Proof},
     scenario::{Diagnostic, Fault, Folder, Node, Plan, Problem, Source, derive_seed},
 };
@@ -68,10 +68,14 @@ pub(super) async fn serve(session: &Session, command: &[String]) -> Result<i32> 
     (spec.program, spec.dir) = (command[0].clone().into(), None);
     spec.env.push((SOCKET.to_owned(), path.into()));
     run.recorder.record(Event::Trial { t: run.recorder.now(), phase: 0, trial: 1 });
-    run.recorder.record(Event::Stage { t: run.recorder.now(), text: "the cluster is up".to_owned(), hands_over: true });
+    run.recorder.record(Event::Stage {
+        t: run.recorder.now(),
+        text: "the cluster is up".to_owned(),
+        hands_over: true,
+    });
     // Time for the command line to read that, and to clear its progress.
     tokio::time::sleep(Duration::from_millis(400)).await;
-    let process = run.lab.spawn(Node::Client, &spec).await?;
+    let process = run.lab.spawn(Node::CLIENT, &spec).await?;
 
     let console = Console { session, healings: tokio::sync::watch::Sender::new(()), injections: 0.into() };
     let mut conversations: FuturesUnordered<LocalBoxFuture<'_, Result<()>>> = FuturesUnordered::new();
@@ -117,7 +121,7 @@ impl Console<'_> {
         let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir) };
         let mut plan = run.plan.clone();
         let fault = plan.read_fault(&source)?;
-        run.lab.capabilities().check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
+        self.session.capabilities.check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
         Ok((fault, plan))
     }
 

@@ -3,9 +3,9 @@
 //! The command line hands it a `Job` over a socket. Any later line asks it to stop in good order, and the
 //! socket's closing makes it exit at once. If it cannot run, it writes the reason back.
 
-mod build;
 mod child;
 pub mod console;
+mod play;
 mod session;
 mod settle;
 mod status;
@@ -18,7 +18,6 @@ use std::{
         fd::RawFd,
         unix::{net::UnixStream, process::CommandExt},
     },
-    path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
 };
@@ -29,30 +28,17 @@ use tokio::sync::watch;
 
 pub use self::child::{Child, Failure, RUNNER};
 use crate::{
-    cluster::Binaries,
     history::{self, Event, Writer},
-    lab::{self, attached::DiscoveredCluster, docker::Permit, network::ShaperChoice, sandbox},
-    scenario::Plan,
+    lab::{self, network::ShaperChoice, sandbox},
+    provision::Order,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
-    pub plan: Plan,
-    pub binaries: Binaries,
-    pub backend: BackendConfig,
-    /// An absolute path. The folder has a history with its first line.
-    pub out: PathBuf,
+    pub order: Order,
     pub shaper: ShaperChoice,
     /// For `chaos up`: what to run in place of the phases.
     pub interactive: Option<Vec<String>>,
-}
-
-/// Which backend, with what it needs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum BackendConfig {
-    Native,
-    Docker(Permit),
-    Attached(Permit, Box<DiscoveredCluster>),
 }
 
 /// What the run's process writes back before it exits.
@@ -70,7 +56,7 @@ pub fn main(control: RawFd) -> Result<()> {
     let mut lines = BufReader::new(control.try_clone()?).lines();
     let job: Job = serde_json::from_str(&lines.next().context("no job was sent")??)?;
     let (ask_to_stop, stop) = watch::channel(false);
-    let is_sandboxed = matches!(job.backend, BackendConfig::Native);
+    let is_sandboxed = job.order.backend.is_sandboxed();
     std::thread::spawn(move || {
         lines.map_while(Result::ok).for_each(|_| _ = ask_to_stop.send(true));
         if !is_sandboxed {
@@ -86,7 +72,7 @@ pub fn main(control: RawFd) -> Result<()> {
 }
 
 fn record(job: &Job, stop: watch::Receiver<bool>) -> Result<Option<i32>> {
-    let path = job.out.join(history::FILE_NAME);
+    let path = job.order.out.join(history::FILE_NAME);
     let unwritable = || format!("cannot write {}", path.display());
     let (writer, recorder) =
         Writer::start(File::options().append(true).open(&path).with_context(unwritable)?)?;
@@ -102,7 +88,7 @@ fn record(job: &Job, stop: watch::Receiver<bool>) -> Result<Option<i32>> {
             }
         };
         tokio::select! {
-            ending = session::play(job, recorder.clone(), stop) => ending,
+            ending = play::play(job, recorder.clone(), stop) => ending,
             () = history_failed => Err(anyhow!("the history cannot be written")),
         }
     });

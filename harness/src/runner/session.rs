@@ -1,159 +1,16 @@
-//! One run from end to end: brings everything up, plays the phases, and winds down.
+//! A cluster that is up, with its load running: what the phases and `chaos up` act on.
 
-use std::{cell::Cell, fs, rc::Rc, time::Duration};
+use std::{cell::Cell, rc::Rc};
 
-use anyhow::Result;
-use futures_util::{FutureExt, future::OptionFuture};
-use tokio::sync::watch;
-
-use super::{Job, build::build, console, timeline};
-use crate::{
-    cluster::{Cluster, Supervisor, first_crash},
-    fault::Faults,
-    history::{Event, Recorder},
-    lab::network::Network,
-    load::Loads,
-    monitor::{self, FdSnapshot, Kubelets},
-    scenario::{Check, Metric},
-};
-
-const INTERRUPTED: &str = "it was interrupted";
-/// How long a run that was stopped waits for each thing that is still under way.
-const HASTE: Duration = Duration::from_secs(2);
-const HEAL_LIMIT: Duration = Duration::from_secs(20);
-
-#[derive(Default)]
-pub struct Ending {
-    pub cut_short: Option<String>,
-    /// Of an interactive command.
-    pub status: Option<i32>,
-}
+use crate::{cluster::Cluster, fault::Faults, load::Loads, monitor::FdSnapshot, provision::Capabilities};
 
 pub struct Session {
     pub cluster: Rc<Cluster>,
+    pub capabilities: Capabilities,
     pub faults: Faults,
     pub loads: Loads,
     /// The cores that the run used in the last second.
     pub cpu: Rc<Cell<f64>>,
-    /// An attached cluster has other clients, so it is never still enough for one.
-    fd_snapshot: Option<FdSnapshot>,
-    kubelets: Option<Kubelets>,
-}
-
-impl Ending {
-    fn early(reason: impl Into<String>) -> Self {
-        Self { cut_short: Some(reason.into()), status: None }
-    }
-}
-
-pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>) -> Result<Ending> {
-    let (cluster, network) = build(job, recorder).await?;
-    let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
-    let mut session = tokio::select! {
-        session = bring_up(&cluster, network) => match session? {
-            Ok(session) => session,
-            Err(ending) => return Ok(ending),
-        },
-        _ = cluster.balancer.supervisor.crashed() => return Ok(Ending::early("the load balancer exited")),
-        () = stopped() => return Ok(Ending::early(INTERRUPTED)),
-    };
-
-    session.loads.start()?;
-    let play = async {
-        match &job.interactive {
-            Some(command) => console::serve(&session, command)
-                .await
-                .map(|status| Ending { cut_short: None, status: Some(status) }),
-            None => Ok(Ending { cut_short: timeline::play(&session).await.err(), status: None }),
-        }
-    };
-    let ending = tokio::select! {
-        ending = play => ending?,
-        crashed = unexpected_crash(&cluster), if job.interactive.is_none() => Ending::early(format!("{crashed} exited")),
-        () = stopped() => Ending::early(INTERRUPTED),
-    };
-    wind_down(session, ending.cut_short.is_some() || job.interactive.is_some()).await;
-    Ok(ending)
-}
-
-/// The inner error is a finding about the load balancer, which ends the run but is no failure to run.
-async fn bring_up(cluster: &Rc<Cluster>, network: Rc<Network>) -> Result<Result<Session, Ending>> {
-    let (recorder, balancer) = (&cluster.run.recorder, &cluster.balancer);
-    let mut kubelets = None;
-    if let Some(attached) = &cluster.run.attached {
-        cluster.arrive(attached).await?;
-        kubelets = Some(Kubelets::follow(cluster, attached));
-    } else {
-        balancer.check().await?;
-        let count = cluster.etcds.len();
-        recorder.stage(format!(
-            "starting etcd and kube-apiserver on {count} control plane{}",
-            if count == 1 { "" } else { "s" }
-        ));
-        tokio::try_join!(cluster.start_control_planes(), balancer.project_memory().map(Ok))?;
-    }
-    // Only now, so that its first health checks find the apiservers well.
-    if let Err(error) = async {
-        balancer.start().await?;
-        balancer.wait_serving().await
-    }
-    .await
-    {
-        if balancer.supervisor.process().is_none() && balancer.supervisor.has_started() {
-            balancer.supervisor.crashed().await;
-            return Ok(Err(Ending::early("the load balancer exited")));
-        }
-        recorder.record(Event::NeverServed { t: recorder.now(), reason: format!("{error:#}") });
-        return Ok(Err(Ending::early("the load balancer never served")));
-    }
-    recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
-    let fd_snapshot = OptionFuture::from(cluster.run.attached.is_none().then(|| FdSnapshot::begin(cluster))).await;
-    let cpu = monitor::start(cluster);
-
-    let calm = cluster.set_up().await?;
-    let mut loads = Loads::prepare(cluster.clone()).await?;
-    let faults = Faults::start(cluster.clone(), network);
-    faults.establish_environment().await;
-    loads.warm_up().await?;
-    tokio::time::sleep_until(calm).await;
-    save_etcd_metrics(cluster, "start").await;
-    Ok(Ok(Session { cluster: cluster.clone(), faults, loads, cpu, fd_snapshot, kubelets }))
-}
-
-/// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
-async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
-    let is_expected = |supervisor: &Supervisor| {
-        let allows =
-            |check: &Check| check.holds(1.0) && check.labels.node.is_none_or(|node| node == supervisor.node);
-        cluster
-            .run
-            .plan
-            .scenario
-            .all_checks()
-            .any(|check| check.metric == Metric::Crashes(supervisor.program) && allows(check))
-    };
-    let supervisors: Vec<&Supervisor> = cluster.supervisors().filter(|supervisor| !is_expected(supervisor)).collect();
-    if supervisors.is_empty() { std::future::pending().await } else { first_crash(supervisors).await.0 }
-}
-
-async fn wind_down(session: Session, in_haste: bool) {
-    let Session { cluster, faults, loads, fd_snapshot, kubelets, .. } = session;
-    cluster.run.recorder.stage("finishing");
-    let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
-    loads.stop(in_haste.then_some(HASTE)).await;
-    tokio::join!(
-        OptionFuture::from(fd_snapshot.map(|fd_snapshot| fd_snapshot.end(&cluster))),
-        OptionFuture::from(kubelets.as_ref().filter(|_| !in_haste).map(Kubelets::settle)),
-        save_etcd_metrics(&cluster, "end")
-    );
-}
-
-/// For `chaos calibrate`, and for whoever wants etcd's own view.
-async fn save_etcd_metrics(cluster: &Cluster, moment: &str) {
-    for (node, etcd) in &cluster.etcds {
-        if let Ok(page) = etcd.metrics().await {
-            let _ =
-                fs::write(cluster.run.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);
-        }
-    }
+    /// None for a load balancer that cannot say when its clients have gone.
+    pub fd_snapshot: Option<FdSnapshot>,
 }

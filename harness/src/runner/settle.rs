@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::session::Session;
 use crate::{
-    cluster::poll,
+    cluster::{balancer, poll},
     history::{Event, Micros},
     scenario::Phase,
 };
@@ -62,7 +62,7 @@ impl<'a> Settler<'a> {
             }
             let Some(healed) = healed.filter(|_| self.is_served.get()) else { return Ok(()) };
             // After a reload, backends count as up until their first health check.
-            if cluster.balancer.serves(BRIEFLY).await.is_err() {
+            if balancer::serves(&cluster.run, BRIEFLY).await.is_err() {
                 self.record_serving(healed, BRIEFLY).await;
             }
             loads.settle(healed).await;
@@ -82,7 +82,8 @@ impl<'a> Settler<'a> {
         let recorder = &cluster.run.recorder;
         // A connection to a backend that is still out may hang, so the first tries are short.
         let began = Instant::now();
-        let serves = async || cluster.balancer.serves(began.elapsed().max(Duration::from_millis(500))).await;
+        let serves =
+            async || balancer::serves(&cluster.run, began.elapsed().max(Duration::from_millis(500))).await;
         let served = poll(limit, Duration::from_millis(50), serves).await;
         self.is_served.set(served.is_ok());
         recorder.record(match served {

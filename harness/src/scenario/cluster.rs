@@ -5,7 +5,7 @@ use std::{num::NonZeroU16, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageName, Node, Tool, Version, is_default};
+use super::{ImageName, Node, Version, is_default};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
@@ -17,7 +17,7 @@ const API_PORT: NonZeroU16 = NonZeroU16::new(6443).unwrap();
 #[serde(deny_unknown_fields, default)]
 #[schemars(rename = "Cluster")]
 pub struct ClusterSpec {
-    /// 1 to 7 nodes, each an etcd member and an apiserver that uses it.
+    /// 1 to 7 nodes, each an apiserver and, unless etcd is `external`, the etcd member that it uses.
     #[schemars(range(min = 1, max = 7))]
     pub control_planes: u8,
     pub ip_family: IpFamily,
@@ -44,6 +44,10 @@ pub enum IpFamily {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Etcd {
+    /// 1 to 7 members on nodes of their own, `etcd1`…, all of which each apiserver uses.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 7))]
+    pub external: Option<u8>,
     #[serde(skip_serializing_if = "is_default")]
     pub binary: Option<PathBuf>,
     /// One of those in the tools folder.
@@ -114,7 +118,7 @@ pub struct LoadBalancer {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Preset {
-    /// Behaves as the HAProxy of kind and CAPD does.
+    /// Behaves as CAPD's load balancer does, and kind's before 0.32.
     #[default]
     Stock,
     /// The best settings that we know.
@@ -151,37 +155,9 @@ pub struct Step {
 }
 
 impl ClusterSpec {
-    pub fn control_plane_nodes(&self) -> Vec<Node> {
-        (1..=self.control_planes).map(Node::ControlPlane).collect()
-    }
-
-    pub fn nodes(&self) -> Vec<Node> {
-        [Node::Client, Node::Lb].into_iter().chain(self.control_plane_nodes()).collect()
-    }
-
-    /// Its `binary`, `image` and `args`.
-    pub fn program(&self, program: Tool) -> (Option<&PathBuf>, Option<&ImageName>, &[String]) {
-        let (binary, image, args) = match program {
-            Tool::Etcd => (&self.etcd.binary, &self.etcd.image, &self.etcd.args),
-            Tool::Apiserver => (&self.apiserver.binary, &self.apiserver.image, &self.apiserver.args),
-            Tool::Haproxy => {
-                (&self.load_balancer.binary, &self.load_balancer.image, &self.load_balancer.args)
-            }
-        };
-        (binary.as_ref(), image.as_ref(), args)
-    }
-
-    pub fn version(&self, program: Tool) -> Option<&Version> {
-        match program {
-            Tool::Etcd => self.etcd.version.as_ref(),
-            Tool::Apiserver => self.apiserver.version.as_ref(),
-            Tool::Haproxy => self.load_balancer.version.as_ref(),
-        }
-    }
-
     /// The port on which a node takes API requests.
     pub fn api_port(&self, node: Node) -> u16 {
-        if node.is_control_plane() { self.apiserver.port.get() } else { self.load_balancer.port.get() }
+        if node == Node::LB { self.load_balancer.port.get() } else { self.apiserver.port.get() }
     }
 }
 

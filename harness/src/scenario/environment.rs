@@ -13,7 +13,7 @@ pub struct Environment {
     /// A named set of the other keys, which override it.
     #[serde(skip_serializing_if = "is_default")]
     pub profile: Option<Profile>,
-    /// The round trip between control planes.
+    /// The round trip between etcd's members.
     #[serde(skip_serializing_if = "is_default")]
     pub peer_rtt: Option<Spread>,
     /// The round trip between the client and the load balancer.

@@ -9,7 +9,7 @@ use super::forms::written_as_text;
 
 pub const HUB: &str = "docker.io";
 
-/// Such as `haproxy:2.8`, or `registry.k8s.io/etcd@sha256:…`. It prints as it was written.
+/// Such as `etcd:3.5`, or `registry.k8s.io/etcd@sha256:…`. It prints as it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ImageName {
     written: String,
@@ -84,7 +84,7 @@ impl FromStr for ImageName {
     fn from_str(text: &str) -> Result<Self, String> {
         Self::parse(text.trim()).ok_or_else(|| {
             format!(
-                "`{text}` is not an image's name\nwrite it as haproxy:2.8 or registry.k8s.io/etcd:3.5.21-0"
+                "`{text}` is not an image's name\nwrite it as my/image:1.0 or registry.k8s.io/etcd:3.5.21-0"
             )
         })
     }
@@ -113,4 +113,4 @@ impl fmt::Display for ImageName {
     }
 }
 
-written_as_text!(ImageName, "an image, such as haproxy:2.8", {"type": "string"});
+written_as_text!(ImageName, "an image, such as my/image:1.0", {"type": "string"});

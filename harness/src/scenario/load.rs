@@ -151,7 +151,14 @@ impl Verb {
     pub const ALL: [Self; 6] = [Self::Create, Self::Get, Self::List, Self::Update, Self::Patch, Self::Delete];
 
     pub fn name(self) -> &'static str {
-        ["create", "get", "list", "update", "patch", "delete"][self as usize]
+        match self {
+            Self::Create => "create",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -190,7 +197,7 @@ impl Default for Requests {
             clients: None,
             http: Http::Two,
             pings: true,
-            via: Node::Lb,
+            via: Node::LB,
             user: User::User,
             protobuf: false,
             gzip: false,
@@ -220,7 +227,7 @@ impl Default for Watch {
             stagger: Time::ZERO,
             pings: true,
             http: Http::Two,
-            via: Node::Lb,
+            via: Node::LB,
             protobuf: false,
         }
     }
@@ -233,7 +240,7 @@ impl Default for Lease {
             duration: Time::secs(15),
             renew_deadline: Time::secs(10),
             retry: Time::secs(2),
-            via: Node::Lb,
+            via: Node::LB,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Tool, unknown};
+use super::{Program, Tool, unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
@@ -23,7 +23,7 @@ pub enum Metric {
     StaleReads,
     Violations,
     LeaderChanges,
-    Crashes(Tool),
+    Crashes(Program),
     LbNeverServed,
     LbReloads,
     LbFailedReloads,
@@ -60,12 +60,28 @@ impl Statistic {
         [Self::Min, Self::P50, Self::P90, Self::P99, Self::P999, Self::Max, Self::Mean];
 
     pub fn name(self) -> &'static str {
-        ["min", "p50", "p90", "p99", "p999", "max", "mean"][self as usize]
+        match self {
+            Self::Min => "min",
+            Self::P50 => "p50",
+            Self::P90 => "p90",
+            Self::P99 => "p99",
+            Self::P999 => "p999",
+            Self::Max => "max",
+            Self::Mean => "mean",
+        }
     }
 
     /// In thousandths, so that a rank is exact. The mean has none.
     pub fn per_mille(self) -> Option<usize> {
-        [0, 500, 900, 990, 999, 1000].get(self as usize).copied()
+        match self {
+            Self::Min => Some(0),
+            Self::P50 => Some(500),
+            Self::P90 => Some(900),
+            Self::P99 => Some(990),
+            Self::P999 => Some(999),
+            Self::Max => Some(1000),
+            Self::Mean => None,
+        }
     }
 }
 
@@ -87,7 +103,7 @@ impl Metric {
                 Violations,
                 LeaderChanges,
             ])
-            .chain(Tool::ALL.map(Crashes))
+            .chain(Tool::ALL.map(Tool::program).map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, ExecFailures])
     }
@@ -111,7 +127,7 @@ impl Metric {
             }
             WatchLag(_) | WatchCuts | StaleReads | Violations => &["load", "node"],
             WatchMissed | LeaseLost | LeaseGap | LostWrites | ExecFailures => &["load"],
-            Crashes(Tool::Etcd | Tool::Apiserver) | LeaderChanges => &["node"],
+            Crashes(Program::ETCD | Program::APISERVER) | LeaderChanges => &["node"],
             _ => &[],
         }
     }
@@ -151,9 +167,8 @@ impl fmt::Display for Metric {
             Self::StaleReads => "stale_reads",
             Self::Violations => "linearizability.violations",
             Self::LeaderChanges => "etcd.leader_changes",
-            Self::Crashes(Tool::Etcd) => "etcd.crashes",
-            Self::Crashes(Tool::Apiserver) => "apiserver.crashes",
-            Self::Crashes(Tool::Haproxy) => "lb.crashes",
+            Self::Crashes(Program::BALANCER) => "lb.crashes",
+            Self::Crashes(Program(name)) => return write!(f, "{name}.crashes"),
             Self::LbNeverServed => "lb.never_served",
             Self::LbReloads => "lb.reloads",
             Self::LbFailedReloads => "lb.failed_reloads",

@@ -14,13 +14,16 @@ mod kind;
 mod load;
 mod manifest;
 mod metric;
+mod name;
 mod node;
 mod plan;
+mod program;
 pub mod rule;
 mod schedule;
 mod source;
 mod template;
 pub mod text;
+mod topology;
 mod units;
 mod validate;
 mod vars;
@@ -46,9 +49,11 @@ pub use self::{
     metric::*,
     node::*,
     plan::*,
+    program::*,
     schedule::*,
     source::*,
     template::*,
+    topology::*,
     units::*,
     vars::{Setting, references},
     version::Version,

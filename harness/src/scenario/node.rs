@@ -1,26 +1,37 @@
-//! The lab's nodes, the programs on them, and the names by which a scenario picks nodes.
+//! A node's name, and the names by which a scenario picks nodes. `Topology` says which of them exist.
 
-use std::{fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
+use super::{
+    OneOrMany,
+    forms::written_as_text,
+    name::{intern, is_name},
+    unknown,
+};
 
-use super::{OneOrMany, forms::written_as_text, unknown};
-
+/// Also the most members that etcd may have.
 pub const MAX_CONTROL_PLANES: u8 = 7;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Node {
-    Client,
-    Lb,
-    /// Numbered from 1.
-    ControlPlane(u8),
+/// A machine of the lab, such as `lb` or `cp2`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    stem: &'static str,
+    /// From 1, or 0 where it is the only one of its kind.
+    number: u16,
 }
 
-/// A node, or a role that is resolved to nodes when a fault starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum Group {
+    ControlPlanes,
+    EtcdMembers,
+    Workers,
+}
+
+/// A node, a group, or a role that is resolved to nodes when a fault starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Selector {
     Node(Node),
-    ControlPlanes,
+    Group(Group),
     Leader,
     Followers,
     Follower,
@@ -29,47 +40,57 @@ pub enum Selector {
 
 pub type Nodes = OneOrMany<Selector>;
 
-/// The programs under test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Tool {
-    Etcd,
-    Apiserver,
-    Haproxy,
-}
-
-impl Tool {
-    pub const ALL: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
-
-    /// Its key under `cluster`.
-    pub fn key(self) -> &'static str {
-        ["etcd", "apiserver", "load_balancer"][self as usize]
-    }
-
-    /// The name of its executable.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Etcd => "etcd",
-            Self::Apiserver => "kube-apiserver",
-            Self::Haproxy => "haproxy",
-        }
-    }
-}
-
-impl fmt::Display for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 impl Node {
-    pub fn is_control_plane(self) -> bool {
-        matches!(self, Self::ControlPlane(_))
+    pub const CLIENT: Self = Self::new("client", 0);
+    pub const LB: Self = Self::new("lb", 0);
+
+    pub const fn new(stem: &'static str, number: u16) -> Self {
+        Self { stem, number }
     }
 
-    fn names() -> Vec<String> {
-        let control_planes = (1..=MAX_CONTROL_PLANES).map(Self::ControlPlane);
-        [Self::Lb, Self::Client].into_iter().chain(control_planes).map(|node| node.to_string()).collect()
+    pub const fn control_plane(number: u8) -> Self {
+        Self::new("cp", number as u16)
+    }
+
+    /// A member of an external etcd.
+    pub const fn etcd(number: u8) -> Self {
+        Self::new("etcd", number as u16)
+    }
+
+    pub const fn worker(number: u16) -> Self {
+        Self::new("worker", number)
+    }
+
+    pub fn number(self) -> u16 {
+        self.number
+    }
+
+    /// Whether their names differ only in the number.
+    pub fn is_like(self, other: Self) -> bool {
+        self.stem == other.stem && (self.number == 0) == (other.number == 0)
+    }
+
+    /// Those that a cluster of ours may have.
+    fn usual_names() -> Vec<String> {
+        let numbers = 1..=MAX_CONTROL_PLANES;
+        let numbered = numbers.clone().map(Self::control_plane).chain(numbers.map(Self::etcd));
+        [Self::LB, Self::CLIENT].into_iter().chain(numbered).map(|node| node.to_string()).collect()
+    }
+}
+
+/// In the order of a request's way, and then by name and number.
+impl Ord for Node {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let key = |node: &Self| {
+            (node.stem != Self::CLIENT.stem, node.stem != Self::LB.stem, node.stem, node.number)
+        };
+        key(self).cmp(&key(other))
+    }
+}
+
+impl PartialOrd for Node {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -77,38 +98,50 @@ impl FromStr for Node {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.trim().as_bytes() {
-            [b'c' | b'C', b'p' | b'P', digit @ b'1'..=b'9'] => Ok(Self::ControlPlane(digit - b'0')),
-            name if name.eq_ignore_ascii_case(b"lb") => Ok(Self::Lb),
-            name if name.eq_ignore_ascii_case(b"client") => Ok(Self::Client),
-            _ => Err(unknown("node", text, &Self::names())),
+        let name = text.trim();
+        if !is_name(name) {
+            return Err(unknown("node", text, &Self::usual_names()));
         }
+        let (stem, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let (stem, number) = match digits.parse() {
+            Ok(number) if !digits.starts_with('0') => (stem, number),
+            _ => (name, 0),
+        };
+        Ok(Self::new(intern(stem, &["cp", "lb", "client", "etcd", "worker"]), number))
     }
 }
 
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Client => f.write_str("client"),
-            Self::Lb => f.write_str("lb"),
-            Self::ControlPlane(number) => write!(f, "cp{number}"),
+        match self.number {
+            0 => f.write_str(self.stem),
+            number => write!(f, "{}{number}", self.stem),
         }
     }
 }
 
 impl Selector {
-    const ROLES: [Self; 5] = [Self::ControlPlanes, Self::Leader, Self::Followers, Self::Follower, Self::Any];
+    /// All but single nodes.
+    pub(super) const WORDS: [Self; 7] = [
+        Self::Group(Group::ControlPlanes),
+        Self::Group(Group::EtcdMembers),
+        Self::Group(Group::Workers),
+        Self::Leader,
+        Self::Followers,
+        Self::Follower,
+        Self::Any,
+    ];
 
-    fn names() -> Vec<String> {
-        Self::ROLES.iter().map(Self::to_string).chain(Node::names()).collect()
+    fn usual_names() -> Vec<String> {
+        Self::WORDS.iter().map(Self::to_string).chain(Node::usual_names()).collect()
     }
 
     pub fn needs_leader(self) -> bool {
         matches!(self, Self::Leader | Self::Followers | Self::Follower)
     }
 
-    pub fn is_control_plane(self) -> bool {
-        !matches!(self, Self::Node(Node::Lb | Node::Client))
+    pub fn is_one_node(self) -> bool {
+        !matches!(self, Self::Group(_) | Self::Followers)
     }
 }
 
@@ -116,23 +149,28 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let role = Self::ROLES.into_iter().find(|role| role.to_string().eq_ignore_ascii_case(text.trim()));
-        role.or(text.parse().ok().map(Self::Node)).ok_or_else(|| unknown("node", text, &Self::names()))
+        let word = Self::WORDS.into_iter().find(|word| word.to_string().eq_ignore_ascii_case(text.trim()));
+        word.or_else(|| text.parse().ok().map(Self::Node))
+            .ok_or_else(|| unknown("node", text, &Self::usual_names()))
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Node(node) => node.fmt(f),
-            Self::ControlPlanes => f.write_str("control-planes"),
-            Self::Leader => f.write_str("leader"),
-            Self::Followers => f.write_str("followers"),
-            Self::Follower => f.write_str("follower"),
-            Self::Any => f.write_str("any"),
-        }
+        f.write_str(match self {
+            Self::Node(node) => return node.fmt(f),
+            Self::Group(Group::ControlPlanes) => "control-planes",
+            Self::Group(Group::EtcdMembers) => "etcd-members",
+            Self::Group(Group::Workers) => "workers",
+            Self::Leader => "leader",
+            Self::Followers => "followers",
+            Self::Follower => "follower",
+            Self::Any => "any",
+        })
     }
 }
 
-written_as_text!(Node, "a node, such as cp1", {"enum": Node::names()});
-written_as_text!(Selector, "a node or a role, such as cp1 or leader", {"enum": Selector::names()});
+written_as_text!(Node, "a node, such as cp1", {"enum": Node::usual_names()});
+written_as_text!(Selector, "a node or a role, such as cp1 or leader", {
+    "anyOf": [{"enum": Selector::usual_names()}, {"type": "string", "pattern": "^worker[1-9][0-9]*$"}]
+});

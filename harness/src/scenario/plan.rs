@@ -16,6 +16,7 @@ pub const MAX_MANIFESTS: Size = Size(16 << 20);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub scenario: Scenario,
+    pub topology: Topology,
     /// Load balancer templates, by the path that the scenario gives.
     pub templates: BTreeMap<PathBuf, Template>,
     /// Kubernetes objects, by the path that the scenario gives.
@@ -32,10 +33,16 @@ pub struct Plan {
 pub struct Overrides {
     pub settings: Vec<Setting>,
     pub seed: Option<u64>,
-    /// The number of control planes and the family of an attached cluster.
-    pub shape: Option<(u8, IpFamily)>,
+    /// That of a cluster which exists already.
+    pub shape: Option<Shape>,
     /// One phase with no faults and no checks takes the place of the scenario's.
     pub idle: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub control_planes: u8,
+    pub family: IpFamily,
 }
 
 /// Builds the folder of a kustomization into manifests, or says why it cannot.
@@ -70,16 +77,17 @@ impl Plan {
             scenario.checks.clear();
         }
         if let Some(shape) = overrides.shape {
-            (scenario.cluster.control_planes, scenario.cluster.ip_family) = shape;
+            scenario.cluster.control_planes = shape.control_planes;
+            scenario.cluster.ip_family = shape.family;
         }
-        validate::scenario(&scenario).map_err(|refusal| reader.refuse(refusal))?;
+        let topology = Topology::of(&scenario.cluster);
+        validate::scenario(&scenario, &topology).map_err(|refusal| reader.refuse(refusal))?;
 
         let (templates, manifests, appends, warnings, unused) = Default::default();
-        let mut plan = Self { scenario, templates, manifests, appends, warnings, unused };
+        let mut plan = Self { scenario, topology, templates, manifests, appends, warnings, unused };
         plan.read_files(&reader, kustomize)?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
-        let has_binary =
-            Tool::ALL.iter().any(|&program| plan.scenario.cluster.program(program).0.is_some());
+        let has_binary = Tool::ALL.iter().any(|tool| tool.keys(&plan.scenario.cluster).binary.is_some());
         let has_files = has_binary
             || plan.scenario.runs_commands()
             || plan.templates.len() + plan.appends.len() + plan.manifests.len() > 0;
@@ -91,13 +99,19 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Now that it is known how many workers there are, refuses a fault that names another.
+    pub fn set_workers(&mut self, count: u16) -> rule::Checked {
+        self.topology = Topology::of(&self.scenario.cluster).with_workers(count);
+        validate::scenario(&self.scenario, &self.topology)
+    }
+
     /// Reads one fault in a scenario's syntax, for this plan's cluster. The files it names join the plan.
     pub fn read_fault(&mut self, source: &Source) -> Result<Fault, Diagnostic> {
         let blame = |problem: Problem| problem.in_file(&source.label, &source.text);
         let root = yaml::document(&source.text).map_err(blame)?;
         let fault = Fault::deserialize(&root).map_err(blame)?;
         let reader = Reader { source, root: &root, folder: source.folder.clone() };
-        validate::fault(&fault, &self.scenario.cluster).map_err(|refusal| reader.refuse(refusal))?;
+        validate::fault(&fault, &self.topology).map_err(|refusal| reader.refuse(refusal))?;
         if let FaultKind::Reload(reload) = &fault.kind {
             self.read_templates(&reader, "reload", [("template", &reload.template)], &reload.append)?;
         }
@@ -203,7 +217,7 @@ impl Plan {
             .filter(|pair| ["-sf", "-st"].contains(&pair[0]) && pair[1].parse::<u32>().is_ok())
         {
             self.warnings.push(format!(
-                "`{}` names a fixed process id. In a container that id is soon HAProxy's own, and it then stops itself \
+                "`{}` names a fixed process id. In a container that id is soon the load balancer's own, and it then stops itself \
                  with status 0. The master passes this flag at each reload by itself: remove it.",
                 pair.join(" ")
             ));

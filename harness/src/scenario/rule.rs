@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::PathBuf};
 
-use super::{ClusterSpec, Node, Preset, Problem, Selector, Time};
+use super::{Group, Node, Preset, Problem, Program, Selector, Time, Topology, unknown};
 
 const MAX_DELAY: Time = Time::secs(10);
 
@@ -36,21 +36,51 @@ pub(super) fn within_delay(path: &str, delay: Option<Time>) -> Checked {
     require(delay.is_none_or(|delay| delay <= MAX_DELAY), path, format!("a delay is at most {MAX_DELAY}"))
 }
 
-pub(super) fn exists(path: &str, selector: Selector, cluster: &ClusterSpec) -> Checked {
-    let count = cluster.control_planes;
-    let exists = match selector {
-        Selector::Node(Node::ControlPlane(number)) => number <= count,
-        Selector::Follower | Selector::Followers => count > 1,
-        _ => true,
+pub(super) fn exists(path: &str, selector: Selector, topology: &Topology) -> Checked {
+    let count = |group: Group| topology.group(group).len();
+    let is_like = |like: Node| matches!(selector, Selector::Node(node) if node.is_like(like));
+    let is_external = topology.runs(Node::etcd(1), Program::ETCD);
+    let message = if selector == Selector::Group(Group::Workers) || is_like(Node::worker(1)) {
+        match count(Group::Workers) {
+            0 => format!("there is no `{selector}`\nonly a cluster that --attach finds can have workers"),
+            workers => format!("there is no `{selector}`\nthe last worker is worker{workers}"),
+        }
+    } else if is_like(Node::etcd(1)) && !is_external {
+        format!(
+            "there is no `{selector}`\netcd is on the control planes, unless `cluster` has `etcd: {{external: 3}}`"
+        )
+    } else if is_external && (is_like(Node::etcd(1)) || selector.needs_leader()) {
+        format!("there is no `{selector}` where `etcd.external` is {}", count(Group::EtcdMembers))
+    } else if is_like(Node::control_plane(1)) || selector.needs_leader() {
+        format!("there is no `{selector}` where `control_planes` is {}", count(Group::ControlPlanes))
+    } else {
+        let all = Selector::WORDS.into_iter().chain(topology.nodes().into_iter().map(Selector::Node));
+        unknown("node", &selector.to_string(), &all.map(|name| name.to_string()).collect::<Vec<_>>())
     };
-    require(exists, path, format!("there is no `{selector}` where `control_planes` is {count}"))
+    require(!topology.candidates(selector, Group::ControlPlanes).is_empty(), path, message)
 }
 
-pub(super) fn control_plane(path: &str, selector: Selector, cluster: &ClusterSpec) -> Checked {
-    require(selector.is_control_plane(), path, format!("`{selector}` is not a control plane"))?;
-    exists(path, selector, cluster)
+pub(super) fn control_plane(path: &str, selector: Selector, topology: &Topology) -> Checked {
+    exists(path, selector, topology)?;
+    let nodes = topology.candidates(selector, Group::ControlPlanes);
+    let all_are = nodes.into_iter().all(|node| topology.runs(node, Program::APISERVER));
+    require(all_are, path, format!("`{selector}` is not a control plane"))
 }
 
-pub(super) fn control_planes(path: &str, selectors: &[Selector], cluster: &ClusterSpec) -> Checked {
-    selectors.iter().try_for_each(|&selector| control_plane(path, selector, cluster))
+pub(super) fn control_planes(path: &str, selectors: &[Selector], topology: &Topology) -> Checked {
+    selectors.iter().try_for_each(|&selector| control_plane(path, selector, topology))
+}
+
+pub(super) fn etcd_members(path: &str, selectors: &[Selector], topology: &Topology) -> Checked {
+    let members: Vec<String> = topology.group(Group::EtcdMembers).iter().map(Node::to_string).collect();
+    selectors.iter().try_for_each(|&selector| {
+        exists(path, selector, topology)?;
+        let nodes = topology.candidates(selector, Group::EtcdMembers);
+        let all_are = nodes.into_iter().all(|node| topology.runs(node, Program::ETCD));
+        require(
+            all_are,
+            path,
+            format!("`{selector}` runs no etcd\nits members are on {}", members.join(", ")),
+        )
+    })
 }

@@ -10,10 +10,10 @@ const MAX_OBJECTS: u32 = 100_000;
 const MAX_CONNECTIONS: u16 = 5000;
 const MAX_OBJECT_SIZE: Size = Size(1 << 20);
 
-pub fn scenario(scenario: &Scenario) -> Checked {
+pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
     require(scenario.version == 1, "version", "this release of chaos reads scenarios of `version: 1`")?;
     require(!scenario.name.trim().is_empty(), "name", "the name is empty")?;
-    under("cluster", cluster(&scenario.cluster))?;
+    under("cluster", cluster(&scenario.cluster, topology))?;
     let Environment { peer_rtt, client_rtt, fsync, .. } = scenario.environment;
     for (key, spread) in [("peer_rtt", peer_rtt), ("client_rtt", client_rtt), ("fsync", fsync)] {
         within_delay(&format!("environment/{key}"), spread.map(|spread| spread.p99))?;
@@ -32,7 +32,7 @@ pub fn scenario(scenario: &Scenario) -> Checked {
         let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let message = "a load's name is 1 to 40 letters, digits, `-` or `_`, since checks and files use it";
         require(plain && (1..=40).contains(&name.len()), format!("load/{name}"), message)?;
-        under(format!("load/{name}"), load(client, &scenario.cluster))?;
+        under(format!("load/{name}"), load(client, topology))?;
     }
     require(!scenario.phases.is_empty(), "phases", "a scenario needs at least one phase")?;
     let (mut names, mut total) = (HashSet::new(), 0u128);
@@ -43,18 +43,21 @@ pub fn scenario(scenario: &Scenario) -> Checked {
             format!("{path}/name"),
             format!("two phases are named `{}`", one.name),
         )?;
-        under(&path, phase(one, scenario))?;
+        under(&path, phase(one, scenario, topology))?;
         total += one.length.0.as_nanos() * u128::from(one.repeat);
         require(total <= Time::MAX.0.as_nanos(), path, format!("the phases last longer than {}", Time::MAX))?;
     }
     let mut checks = scenario.checks.iter().enumerate();
-    checks.try_for_each(|(index, one)| under(format!("checks/{index}"), check(one, scenario)))
+    checks.try_for_each(|(index, one)| under(format!("checks/{index}"), check(one, scenario, topology)))
 }
 
-fn cluster(cluster: &ClusterSpec) -> Checked {
+fn cluster(cluster: &ClusterSpec, topology: &Topology) -> Checked {
     let count = cluster.control_planes;
     let message = format!("a cluster has 1 to {MAX_CONTROL_PLANES} control planes, not {count}");
     require((1..=MAX_CONTROL_PLANES).contains(&count), "control_planes", message)?;
+    let members = cluster.etcd.external.unwrap_or(count);
+    let message = format!("etcd has 1 to {MAX_CONTROL_PLANES} members, not {members}");
+    require((1..=MAX_CONTROL_PLANES).contains(&members), "etcd/external", message)?;
     let mut ports = HashSet::from([ETCD_CLIENT_PORT, ETCD_PEER_PORT, ETCD_METRICS_PORT]);
     require(ports.insert(cluster.apiserver.port.get()), "apiserver/port", "etcd uses this port")?;
     for (index, service) in cluster.services.iter().enumerate() {
@@ -63,14 +66,14 @@ fn cluster(cluster: &ClusterSpec) -> Checked {
         status(&format!("services/{index}/status"), service.status)?;
     }
     for program in Tool::ALL {
-        let (binary, image, _) = cluster.program(program);
+        let ToolKeys { binary, version, image, .. } = program.keys(cluster);
         require(
             binary.is_none() || image.is_none(),
             format!("{}/image", program.key()),
             "give `binary` or `image`, not both",
         )?;
         require(
-            cluster.version(program).is_none() || (binary.is_none() && image.is_none()),
+            version.is_none() || (binary.is_none() && image.is_none()),
             format!("{}/version", program.key()),
             "`version` picks an installed program, so it cannot go with `binary` or `image`",
         )?;
@@ -83,17 +86,21 @@ fn cluster(cluster: &ClusterSpec) -> Checked {
         "no program starts below 16",
     )?;
     let mut backends = balancer.backends.iter().flatten();
-    backends.try_for_each(|&node| control_plane("load_balancer/backends", Selector::Node(node), cluster))
+    backends.try_for_each(|&node| control_plane("load_balancer/backends", Selector::Node(node), topology))
 }
 
 fn status(path: &str, status: u16) -> Checked {
     require((200..600).contains(&status), path, "an HTTP status is from 200 to 599")
 }
 
-fn load(load: &Load, cluster: &ClusterSpec) -> Checked {
+fn load(load: &Load, topology: &Topology) -> Checked {
     let via = |node: Node| {
-        require(node != Node::Client, "via", "`via` is `lb` or a control plane")?;
-        exists("via", Selector::Node(node), cluster)
+        exists("via", Selector::Node(node), topology)?;
+        require(
+            node == Node::LB || topology.runs(node, Program::APISERVER),
+            "via",
+            "`via` is `lb` or a control plane",
+        )
     };
     let few = |path: &str, count: u16| {
         require(count <= MAX_CONNECTIONS, path, format!("the limit is {MAX_CONNECTIONS}"))
@@ -146,7 +153,7 @@ fn load(load: &Load, cluster: &ClusterSpec) -> Checked {
     }
 }
 
-fn phase(phase: &Phase, scenario: &Scenario) -> Checked {
+fn phase(phase: &Phase, scenario: &Scenario, topology: &Topology) -> Checked {
     require(!phase.length.is_zero(), "for", "a phase must last longer than 0s")?;
     require(
         (1..=MAX_TRIALS).contains(&phase.repeat),
@@ -159,27 +166,27 @@ fn phase(phase: &Phase, scenario: &Scenario) -> Checked {
             one.every.is_none_or(|every| every.0.as_nanos() * MAX_INJECTIONS >= phase.length.0.as_nanos());
         let often = format!("this would inject it more than {MAX_INJECTIONS} times in a trial");
         let checked = require(one.at < phase.length, "at", late).and(require(few, "every", often));
-        under(format!("faults/{index}"), checked.and(fault(one, &scenario.cluster)))?;
+        under(format!("faults/{index}"), checked.and(fault(one, topology)))?;
     }
     for (index, one) in phase.checks.iter().enumerate() {
         let message =
             format!("`{}` exists only for the whole run\nmove the check to the top level", one.metric);
         require(!one.metric.is_whole_run_only(), format!("checks/{index}"), message)?;
-        under(format!("checks/{index}"), check(one, scenario))?;
+        under(format!("checks/{index}"), check(one, scenario, topology))?;
     }
     Ok(())
 }
 
-pub fn fault(fault: &Fault, cluster: &ClusterSpec) -> Checked {
+pub fn fault(fault: &Fault, topology: &Topology) -> Checked {
     let name = fault.kind.name();
     let once =
         format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");
     require(fault.kind.lasts() || fault.length.is_none(), "for", once)?;
     require(fault.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
-    under(name, fault.kind.check(cluster))
+    under(name, fault.kind.check(topology))
 }
 
-fn check(check: &Check, scenario: &Scenario) -> Checked {
+fn check(check: &Check, scenario: &Scenario, topology: &Topology) -> Checked {
     let load = check.labels.load.as_ref().map(|name| (name, scenario.load.get(name)));
     if let Some((name, None)) = load {
         return require(false, "", unknown("load", name, &scenario.load.keys().collect::<Vec<_>>()));
@@ -191,5 +198,14 @@ fn check(check: &Check, scenario: &Scenario) -> Checked {
         let verbs = [&Verb::ALL.map(Verb::name)[..], &["probe"]].concat();
         require(verbs.contains(&verb.as_str()), "", unknown("verb", verb, &verbs))?;
     }
-    check.labels.node.map_or(Ok(()), |node| control_plane("", Selector::Node(node), &scenario.cluster))
+    require(
+        check.labels.role.is_none() || scenario.cluster.etcd.external.is_none(),
+        "",
+        "`role` is that of an apiserver's own etcd member, and with external etcd it has none",
+    )?;
+    let Some(node) = check.labels.node.map(Selector::Node) else { return Ok(()) };
+    match check.metric {
+        Metric::Crashes(Program::ETCD) | Metric::LeaderChanges => etcd_members("", &[node], topology),
+        _ => control_plane("", node, topology),
+    }
 }

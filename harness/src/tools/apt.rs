@@ -36,7 +36,8 @@ pub fn unpack(program: Tool, need: &Need, place: &Path) -> Result<PathBuf> {
     }
     // One broken source among the user's fails this, while the others serve.
     let updated = run(apt.command("apt-get").args(["-qq", "update"]));
-    let unpacked = if program == Tool::Etcd { apt.etcd(need, place) } else { apt.haproxy(place) };
+    let unpacked =
+        if program == Tool::Etcd { apt.etcd(need, place) } else { apt.with_libraries(program, place) };
     unpacked.map_err(|error| match updated {
         Ok(_) => error,
         Err(earlier) => anyhow!("{error:#}, after {earlier:#}"),
@@ -99,17 +100,17 @@ impl Apt {
         Err(failure)
     }
 
-    /// With the libraries that the host lacks.
-    fn haproxy(&self, place: &Path) -> Result<PathBuf> {
-        let simulate = ["-qq", "install", "--simulate", "--no-install-recommends", "haproxy"];
+    /// The package of its name, with the libraries that the host lacks.
+    fn with_libraries(&self, program: Tool, place: &Path) -> Result<PathBuf> {
+        let simulate = ["-qq", "install", "--simulate", "--no-install-recommends", program.name()];
         let planned = run(self.command("apt-get").args(simulate))?;
         let missing =
             planned.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_whitespace().next());
         let libraries = missing.filter(|name| {
             name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-")
         });
-        self.extract(&libraries.chain(["haproxy"]).collect::<Vec<_>>(), place)?;
-        launcher(Tool::Haproxy, place)
+        self.extract(&libraries.chain([program.name()]).collect::<Vec<_>>(), place)?;
+        launcher(program, place)
     }
 
     fn extract(&self, packages: &[&str], place: &Path) -> Result<()> {

@@ -5,7 +5,7 @@ use std::{path::Path, process::Command, time::Duration};
 use anyhow::{Context, Result, anyhow};
 
 use super::ask::ask;
-use crate::scenario::{Tool, Size, Version};
+use crate::scenario::{Size, Tool, Version};
 
 const LIMIT: Duration = Duration::from_secs(10);
 

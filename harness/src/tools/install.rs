@@ -13,8 +13,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use super::{
-    Found, apt, dnf, download::without_password, find, folder, inspect, installed, need::Need, packages, releases, shelf,
-    which,
+    Found, apt, dnf, download::without_password, find, folder, inspect, installed, need::Need, packages,
+    releases, shelf, which,
 };
 use crate::{
     host::{Distribution, sudo},
@@ -171,13 +171,7 @@ impl Installer<'_> {
     }
 
     /// None if this host lacks the source's own program.
-    fn unpack(
-        &mut self,
-        method: Method,
-        program: Tool,
-        need: &Need,
-        place: &Path,
-    ) -> Result<Option<Found>> {
+    fn unpack(&mut self, method: Method, program: Tool, need: &Need, place: &Path) -> Result<Option<Found>> {
         let mut announce = |source: &str| (self.step)(&format!("getting {program} from {source}"));
         let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(which);
         let path = match (method, conda) {

@@ -100,10 +100,10 @@ pub fn find(program: Tool) -> Result<Found> {
 
 /// A program for a plan: at its `binary` key, in its `version`, or wherever it is found.
 pub fn find_for(plan: &Plan, program: Tool) -> Result<Found> {
-    if let Some(version) = plan.scenario.cluster.version(program) {
+    if let Some(version) = program.keys(&plan.scenario.cluster).version {
         return find_version(program, version);
     }
-    let Some(binary) = plan.scenario.cluster.program(program).0 else { return find(program) };
+    let Some(binary) = program.keys(&plan.scenario.cluster).binary else { return find(program) };
     let missing =
         || format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display());
     inspect(program, resolve(binary, plan.dir()).with_context(missing)?)

@@ -32,4 +32,3 @@ impl Need {
         (self.is_best(version), version.clone())
     }
 }
-

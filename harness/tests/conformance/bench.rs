@@ -12,13 +12,13 @@ use chaos::{
         native::wiring::Wiring,
         network::{Effect, Network, Route, ShaperChoice},
     },
-    scenario::{IpFamily, Node},
+    scenario::{IpFamily, Node, Topology},
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-pub const A: Node = Node::ControlPlane(1);
-pub const B: Node = Node::ControlPlane(2);
-pub const C: Node = Node::ControlPlane(3);
+pub const A: Node = Node::control_plane(1);
+pub const B: Node = Node::control_plane(2);
+pub const C: Node = Node::control_plane(3);
 /// Set where the test may make namespaces: in the sandbox, or in the guest.
 const INSIDE: &str = "CHAOS_TEST_INSIDE";
 
@@ -72,7 +72,7 @@ pub fn flow(from: Node, to: Node, count: usize) -> Flow {
 
 impl Bench {
     pub async fn new(shaper: ShaperChoice, family: IpFamily, single_packets: bool) -> Self {
-        let wiring = Wiring::build(&[A, B, C], family, single_packets).await.unwrap();
+        let wiring = Wiring::build(&Topology::bare([A, B, C], family), single_packets).await.unwrap();
         let network = Network::new(wiring.hosts.clone(), shaper, 7).await.unwrap();
         assert_eq!(network.shaper(), format!("{shaper:?}").to_lowercase());
         Self { wiring, network }

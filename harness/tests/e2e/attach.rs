@@ -18,11 +18,13 @@ use crate::{
 
 const NAME: &str = "chaos-look-alike";
 const BALANCER: &str = "chaos-look-alike-external-load-balancer";
-const NODES: [&str; 4] = [
+const NODES: [&str; 6] = [
     "chaos-look-alike-control-plane",
     "chaos-look-alike-control-plane2",
     "chaos-look-alike-control-plane3",
     BALANCER,
+    "chaos-look-alike-worker",
+    "chaos-look-alike-worker2",
 ];
 const ATTACH: [&str; 7] = ["run", "s.yaml", "--out", "out", "--attach", NAME, "--yes"];
 const LOAD: &str = "load: {api: {requests: {rate: 20/s}}, watch: {watch: {}}, lease: {lease: {}}}\n";
@@ -59,6 +61,33 @@ fn attached(phases: &str) -> Run {
     let place = Place::new().with("s.yaml", format!("{LOAD}{phases}"));
     let ended = place.chaos(&ATTACH);
     Run::read(place, ended)
+}
+
+fn a_partition_stops_a_workers_request_and_names_the_path_that_stays_open() {
+    let reaches = |from: &str, to: &str| {
+        let address =
+            docker(&["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", to]);
+        let url = format!("https://{address}:6443/livez");
+        let curl = ["exec", from, "curl", "-sfk", "--noproxy", "*", "-m", "2", &url];
+        Command::new("docker").args(curl).output().unwrap().status.success()
+    };
+    let workers = &NODES[4..];
+    let phases = "phases: [{for: 8s, faults: [partition: {between: [workers, lb]}], checks: [errors == 0]}]";
+    let place = Place::new().with("s.yaml", format!("{LOAD}{phases}"));
+    let child = place.command(&ATTACH).spawn().unwrap();
+    wait_until("it is in force", || has_recorded(&place, r#""event":"injected""#));
+    let during =
+        [reaches(workers[0], BALANCER), reaches(workers[1], BALANCER), reaches(workers[0], NODES[0])];
+    Run::read(place, child.wait_with_output().unwrap().into())
+        .exits(0)
+        .says("caveats", "worker2 is chaos-look-alike-worker2")
+        .says("caveats", "pods on worker1, worker2 reach the apiserver on cp1, cp2, cp3");
+    assert_eq!(during, [false, false, true]);
+    assert!(workers.iter().all(|worker| reaches(worker, BALANCER)));
+    attached("phases: [{for: 1s, faults: [partition: {between: [worker3, lb]}]}]")
+        .exits(2)
+        .ended
+        .complains("the last worker is worker2");
 }
 
 fn the_kubelets_restarts_are_told_from_a_crash() {
@@ -132,6 +161,7 @@ fn a_run_leaves_a_look_alike_cluster_as_it_found_it() {
             .iter()
             .all(|node| run.events("request").iter().any(|request| request["node"] == *node))
     );
+    a_partition_stops_a_workers_request_and_names_the_path_that_stays_open();
     assert_eq!(state(), before);
 
     let faults = "[reload: {backends: [cp1]}, netem: {between: [lb, control-planes], delay: 5ms}, {freeze: {node: follower, process: etcd}, at: 1s}]";

@@ -215,3 +215,11 @@ fn what_kill_9_leaves_goes_with_clean_or_the_next_run_and_a_strangers_stays() {
     end(Signal::SIGINT).exits(130).complains("containers and 1 network");
     assert_eq!(inventory(), before);
 }
+
+#[test]
+#[ignore = "needs Docker: make test-docker"]
+fn an_external_etcd_gets_containers_of_its_own() {
+    let run = Run::in_place(Place::new(), &["external-etcd", "--backend", "docker", "--set", "rate=30/s"]);
+    run.exits(0).ended.complains("move the leader from etcd1 to etcd");
+    assert!(run.phase("follower-frozen", "stalled") > 0.0);
+}

@@ -44,7 +44,7 @@ impl Drop for Undo {
 pub fn bare_image(program: &str, name: &str) -> String {
     let (executable, libraries) = tools::executable(&tools::which(program).unwrap()).unwrap();
     let made = async { Engine::connect().await?.host_image(name, &executable, &libraries, || ()).await };
-    chaos::experiment::clean::block_on(made).unwrap().name
+    chaos::provision::clean::block_on(made).unwrap().name
 }
 
 /// An image like kind's: no shell, its own file, and HAProxy as its entry point, with further arguments.

@@ -8,6 +8,7 @@ mod browser;
 mod clients;
 mod docker;
 mod engine;
+mod external;
 mod faults;
 mod hosts;
 mod main_job;

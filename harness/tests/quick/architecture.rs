@@ -29,13 +29,17 @@ fn rows() -> Vec<Vec<String>> {
         .collect()
 }
 
-/// The first segment of each path that follows `crate::`, alone or in braces.
 fn imports(source: &str) -> Vec<String> {
+    imports_after(source, "crate::")
+}
+
+/// The first segment of each path that follows the prefix, alone or in braces.
+fn imports_after(source: &str, prefix: &str) -> Vec<String> {
     let word = |text: &str| {
         text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect::<String>()
     };
     let mut found = Vec::new();
-    for rest in source.split("crate::").skip(1) {
+    for rest in source.split(prefix).skip(1) {
         found.push(word(rest));
         let mut depth = 0;
         for (index, c) in rest.char_indices().take_while(|_| rest.starts_with('{')) {
@@ -101,4 +105,56 @@ fn one_module_may_be_unsafe() {
         .map(|file| file.0)
         .collect();
     assert_eq!(allowed, [repository("harness/src/lab/sys.rs").display().to_string()]);
+}
+
+/// Each file by its path under `harness/src`.
+fn all_sources() -> Vec<(String, String)> {
+    let root = format!("{}/", repository("harness/src").display());
+    sources(root.as_ref()).into_iter().map(|(file, source)| (file.replace(&root, ""), source)).collect()
+}
+
+#[test]
+fn few_files_outside_its_folders_name_haproxy() {
+    let names_it = |(file, source): &(String, String)| {
+        !file.contains("haproxy/") && source.to_lowercase().contains("haproxy")
+    };
+    let files: Vec<String> = all_sources().into_iter().filter(names_it).map(|(file, _)| file).collect();
+    assert!((1..=12).contains(&files.len()), "{files:?}");
+}
+
+#[test]
+fn only_the_provisioners_know_whether_the_cluster_is_attached() {
+    let knows = |source: &str| {
+        let words = ["Attached", "ATTACHED", "::Attach", "attached::", ".attached.", "DiscoveredCluster"];
+        source
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+            .any(|line| words.iter().any(|word| line.contains(word)))
+    };
+    let outside = |file: &str| !file.starts_with("provision/") && !file.starts_with("lab/attached/");
+    let files: Vec<_> = all_sources()
+        .into_iter()
+        .filter(|(file, source)| outside(file) && knows(source))
+        .map(|(file, _)| file)
+        .collect();
+    // The flag has to be read somewhere.
+    assert_eq!(files, ["cli/options.rs"]);
+}
+
+/// A file of a folder imports a sibling as `super::sibling::…`. What the folder's `mod.rs` offers is everybody's.
+#[test]
+fn no_files_of_one_folder_import_each_other_in_a_circle() {
+    let mut edges: Vec<(String, String)> = Vec::new();
+    for (file, source) in all_sources().into_iter().filter(|(file, _)| !file.ends_with("mod.rs")) {
+        let folder = &file[..file.rfind('/').map_or(0, |slash| slash + 1)];
+        let code = source.split("#[cfg(test)]").next().unwrap();
+        let siblings = imports_after(code, "super::").into_iter().map(|name| format!("{folder}{name}.rs"));
+        edges.extend(siblings.map(|sibling| (file.clone(), sibling)));
+    }
+    assert!(edges.contains(&("runner/play.rs".to_owned(), "runner/session.rs".to_owned())));
+    // An import of a file that imports nothing is part of no circle.
+    while let Some(index) = edges.iter().position(|(_, to)| edges.iter().all(|(from, _)| from != to)) {
+        edges.swap_remove(index);
+    }
+    assert_eq!(edges, []);
 }

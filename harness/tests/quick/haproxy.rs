@@ -1,6 +1,6 @@
 //! HAProxy's replies, in each form that versions 2.2 to 3.3 give them.
 
-use chaos::cluster::balancer::master::{Processes, Stats, alerts, maxsock};
+use chaos::cluster::balancer::haproxy::master::{Processes, alerts, maxsock, stats};
 
 use crate::support::repository;
 
@@ -31,7 +31,7 @@ fn processes_before_and_after_a_failed_reload() {
 #[test]
 fn servers_and_connections() {
     for version in VERSIONS {
-        let stats = Stats::parse(&reply(version, "show stat")).unwrap();
+        let stats = stats(&reply(version, "show stat")).unwrap();
         assert_eq!((stats.accepted, stats.open), (1, 1), "{version}");
         let servers: Vec<String> = stats
             .servers
@@ -68,5 +68,5 @@ fn the_descriptor_budget_and_the_reason_for_a_refusal() {
 #[test]
 fn another_reply_is_not_taken_for_one_of_these() {
     let refusal = "Can't find the target PID matching the prefix '@!9'\n";
-    assert_eq!((Processes::parse(refusal), Stats::parse(refusal), maxsock(refusal)), (None, None, None));
+    assert_eq!((Processes::parse(refusal), stats(refusal), maxsock(refusal)), (None, None, None));
 }

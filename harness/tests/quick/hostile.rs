@@ -6,7 +6,7 @@ use std::{
 };
 
 use chaos::{
-    cluster::{balancer::master, prometheus},
+    cluster::{balancer::haproxy::master, prometheus},
     experiment::{Prepared, calibrate, study},
     history::Reader,
     judge::Run,
@@ -236,18 +236,18 @@ fn damaged_scenarios_are_refused_or_survive_being_written_again() {
 fn damaged_templates_replies_pages_and_arguments_crash_nothing() {
     let base =
         Prepared::new(&Source::find("lb-custom-template").unwrap()[0], &Overrides::default()).unwrap().plan;
-    let addresses = chaos::lab::native::wiring::addresses(&base.scenario.cluster);
+    let addresses = base.topology.addresses();
     fuzz(
         &files(&["scenarios/files/lb-custom-template/haproxy.cfg.tmpl", "templates/haproxy/hardened.cfg"]),
         500,
         |text| {
-            use chaos::cluster::balancer::{Base, Conditions, Recipe, adapt};
+            use chaos::cluster::balancer::{Base, Conditions, Recipe, adapt, render};
             let conditions =
                 Conditions { addresses: &addresses, run_dir: "/run".as_ref(), limit: 1024, nofile: None };
             assert_eq!(adapt(text, conditions).text.lines().count(), text.lines().count());
             if let Ok(template) = Template::from_file("t".into(), text) {
                 let recipe = Recipe { base: Base::Template(template), ..Recipe::initial(&base) };
-                let _ = recipe.render(&base.scenario, &addresses).map_err(|error| error.to_string());
+                let _ = render(&recipe, &base.scenario, &addresses).map_err(|error| error.to_string());
             }
         },
     );
@@ -258,7 +258,7 @@ fn damaged_templates_replies_pages_and_arguments_crash_nothing() {
             let _ = (
                 master::Processes::parse(text),
                 master::maxsock(text),
-                text.find("# pxname").map(|at| master::Stats::parse(&text[at..])),
+                text.find("# pxname").map(|at| master::stats(&text[at..])),
             );
         },
     );

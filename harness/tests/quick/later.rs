@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{story::Story, support::{Ended, Place}};
+use crate::{
+    story::Story,
+    support::{Ended, Place},
+};
 
 fn report(change: impl FnOnce(&mut Story)) -> Ended {
     let mut story = Story::checking("errors == 0");
@@ -17,12 +20,16 @@ fn with_scenario(change: impl FnOnce(&mut Value)) -> Ended {
 
 #[test]
 fn what_bears_on_no_check_is_named_and_leaves_the_verdict() {
-    report(|story| _ = story.at(11.0, "gc_pause", json!({}))).exits(0).prints("skipped the `gc_pause` events");
+    report(|story| _ = story.at(11.0, "gc_pause", json!({})))
+        .exits(0)
+        .prints("skipped the `gc_pause` events");
     report(|story| story.0[0]["extra"] = json!(1)).exits(0).prints("the key `extra` of `start` events");
     report(|story| _ = story.request(11.0, 0.1, json!({"verb": "get", "node": "edge-7", "trace": "a"})))
         .exits(0)
         .prints("the key `trace` of `request` events");
-    with_scenario(|scenario| scenario["cluster"]["zones"] = json!(3)).exits(0).prints("the scenario's `cluster.zones`");
+    with_scenario(|scenario| scenario["cluster"]["zones"] = json!(3))
+        .exits(0)
+        .prints("the scenario's `cluster.zones`");
     assert!(!report(|_| {}).exits(0).stdout.contains("skipped"));
 }
 
@@ -36,7 +43,10 @@ fn what_could_bear_on_a_check_keeps_the_run_from_passing() {
         (with_scenario(|scenario| scenario["checks"] = json!(["vip.gap < 1s"])), "`checks.0`"),
         (with_scenario(|scenario| scenario["phases"][1]["faults"] = faults), "`phases.1.faults.0.power_off`"),
         (with_scenario(|scenario| scenario["load"]["cache"] = json!({"informer": {}})), "`load.cache"),
-        (with_scenario(|scenario| scenario["load"]["api"]["requests"]["during"] = json!([])), "requests.during`"),
+        (
+            with_scenario(|scenario| scenario["load"]["api"]["requests"]["during"] = json!([])),
+            "requests.during`",
+        ),
     ] {
         ended.exits(3).prints(what).prints("could bear on a check");
     }
@@ -54,5 +64,7 @@ fn a_check_that_this_release_knows_still_fails() {
 #[test]
 fn damage_is_still_refused() {
     report(|story| _ = story.request(11.0, 0.1, json!({"due": "soon"}))).exits(2).complains("not an event");
-    with_scenario(|scenario| scenario["phases"][0]["for"] = json!("long")).exits(2).complains("history.jsonl:1");
+    with_scenario(|scenario| scenario["phases"][0]["for"] = json!("long"))
+        .exits(2)
+        .complains("history.jsonl:1");
 }

@@ -16,5 +16,6 @@ mod story;
 mod studies;
 #[path = "../support/mod.rs"]
 mod support;
-mod templates;
 mod targets;
+mod templates;
+mod topology;

@@ -18,7 +18,7 @@ fn config() -> ProptestConfig {
 }
 
 fn node() -> impl Strategy<Value = Node> {
-    (1u8..=3).prop_map(Node::ControlPlane)
+    (1u8..=3).prop_map(Node::control_plane)
 }
 
 fn route() -> impl Strategy<Value = Route> {

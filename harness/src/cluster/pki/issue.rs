@@ -10,10 +10,13 @@ use rcgen::{
 use tokio_rustls::rustls::{RootCertStore, pki_types::PrivateKeyDer};
 
 use super::{Identity, LOAD_GROUP, Pki};
-use crate::{lab::Backend, scenario::Node};
+use crate::{
+    lab::Backend,
+    scenario::{Node, Topology},
+};
 
 impl Pki {
-    pub fn create(lab: &dyn Backend, control_planes: &[Node]) -> Result<Self> {
+    pub fn create(lab: &dyn Backend, topology: &Topology) -> Result<Self> {
         let folder = lab.scratch().join("pki");
         fs::create_dir(&folder)?;
         let mut params = subject("chaos", None, Vec::new())?;
@@ -32,8 +35,8 @@ impl Pki {
             issue(&folder, &authority, name, group, hosts)
         };
         let mut servers = Vec::new();
-        for &node in control_planes {
-            let ours = [node, Node::Lb]
+        for node in topology.nodes().into_iter().filter(|node| ![Node::CLIENT, Node::LB].contains(node)) {
+            let ours = [node, Node::LB]
                 .into_iter()
                 .flat_map(|node| [node.to_string(), lab.host(node).address.to_string()]);
             let hosts = ours.chain(["localhost", "127.0.0.1", "::1"].map(str::to_owned)).collect();

@@ -26,7 +26,7 @@ use crate::scenario::{Http, Node, User};
 pub const LOAD_GROUP: &str = "chaos:load";
 
 /// kubeadm puts it in each apiserver's certificate, which does not have the load balancer's address.
-pub const KUBEADM_API_NAME: &str = "kubernetes";
+const KUBEADM_API_NAME: &str = "kubernetes";
 
 pub struct Pki {
     folder: PathBuf,
@@ -42,16 +42,16 @@ pub struct Pki {
 
 /// An attached cluster's certificates and keys, in PEM.
 pub struct Borrowed {
-    pub(super) authority: String,
-    pub(super) admin: Pair,
-    pub(super) user: Pair,
-    pub(super) apiservers: Vec<(Node, String)>,
-    pub(super) etcd_authority: String,
-    pub(super) etcd: Pair,
+    pub authority: String,
+    pub admin: Pair,
+    pub user: Pair,
+    pub apiservers: Vec<(Node, String)>,
+    pub etcd_authority: String,
+    pub etcd: Pair,
 }
 
 #[derive(Clone)]
-pub(super) struct Pair {
+pub struct Pair {
     pub certificate: String,
     pub key: String,
 }
@@ -111,8 +111,13 @@ impl Pki {
         self.folder.join(name).display().to_string()
     }
 
+    /// The name to expect in an apiserver's certificate, where that lacks the load balancer's address.
+    pub fn api_name(&self) -> Option<&'static str> {
+        self.etcd.is_some().then_some(KUBEADM_API_NAME)
+    }
+
     pub fn client(&self, user: User, http: Http) -> Tls {
-        let name = self.etcd.is_some().then_some(KUBEADM_API_NAME);
+        let name = self.api_name();
         self.tls(&self.roots, if user == User::Admin { &self.admin } else { &self.user }, http, name)
     }
 

@@ -7,18 +7,16 @@ use std::{path::Path, time::Duration};
 use anyhow::{Context, Result, ensure};
 
 pub(super) use self::opening::shell_word;
-use super::{
-    Observer, Prepared, Signals, Target, clean, containers,
-    target::{BackendKind, Fitted},
-};
+use super::{Fitted, Observer, Prepared, Signals, Target};
 use crate::{
     cluster::Binaries,
     history::{self, Event, Reader},
     judge::{RULES, Run, Summary},
-    lab::{Capabilities, sandbox},
+    lab::sandbox,
+    provision::BackendConfig,
     report,
-    runner::{Child, BackendConfig},
-    scenario::{Load, Plan, Tool, Scenario},
+    runner::Child,
+    scenario::{Load, Plan, Scenario},
     tools,
 };
 
@@ -30,7 +28,6 @@ const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 pub struct Launch {
     prepared: Prepared,
     target: Target,
-    capabilities: Capabilities,
     binaries: Binaries,
     backend: BackendConfig,
 }
@@ -42,20 +39,11 @@ impl Launch {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let Fitted { mut prepared, capabilities, discovered } = target.fit(prepared, signals, observer)?;
+        let Fitted { mut prepared, discovery } = prepared.fit(target, signals, observer)?;
         check_host(&prepared.plan.scenario)?;
         prepared.plan.scenario.seed.get_or_insert_with(|| fastrand::u32(..).into());
-        let plan = &prepared.plan;
-        let (binaries, backend) = if target.backend == BackendKind::Native {
-            let programs =
-                Tool::ALL.into_iter().map(|program| Ok((program, tools::find_for(plan, program)?)));
-            (Binaries { programs: programs.collect::<Result<_>>()?, ..Binaries::default() }, BackendConfig::Native)
-        } else if let Some(discovered) = discovered {
-            (Binaries::default(), containers::for_attaching(discovered, signals, observer)?)
-        } else {
-            containers::for_docker(plan, target.mirror.as_ref(), signals, observer)?
-        };
-        Ok(Self { prepared, target: target.clone(), capabilities, binaries, backend })
+        let (binaries, backend) = target.prepare(discovery, &prepared.plan, signals, observer)?;
+        Ok(Self { prepared, target: target.clone(), binaries, backend })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -82,17 +70,11 @@ impl Launch {
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
         let recorded = self.follow(out, interactive, signals, observer);
-        if let BackendConfig::Docker(permit) | BackendConfig::Attached(permit, _) = &self.backend {
-            observer.doing("cleaning up");
-            clean::after_own(permit.owner).inspect_err(|_| {
-                recorded
-                    .as_ref()
-                    .err()
-                    .into_iter()
-                    .for_each(|error| observer.say(&format!("error: {error:#}")))
-            })?;
+        let taken_down = self.backend.take_down(observer);
+        if let (Err(error), Err(_)) = (&recorded, &taken_down) {
+            observer.say(&format!("error: {error:#}"));
         }
-        recorded
+        taken_down.and(recorded)
     }
 
     fn follow(

@@ -1,7 +1,6 @@
 //! What a results folder holds before its run starts: the resolved scenario, and the history's first line.
 
 use std::{
-    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
@@ -10,8 +9,9 @@ use anyhow::Result;
 
 use super::{Launch, Prepared, SCENARIO_FILE};
 use crate::{
-    history::{self, Event, ImageUsed, Start},
-    runner::{Job, BackendConfig},
+    history::{self, Event, Start},
+    provision::Order,
+    runner::Job,
     scenario::Scenario,
 };
 
@@ -29,14 +29,14 @@ impl Launch {
         if is_self_contained {
             plan.scenario.dir = Some(out.clone());
         }
-        Ok(Job {
+        let order = Order {
             plan,
             binaries: self.binaries.clone(),
             backend: self.backend.clone(),
             out,
-            shaper: self.target.shaper,
-            interactive,
-        })
+            is_open_ended: interactive.is_some(),
+        };
+        Ok(Job { order, shaper: self.target.shaper, interactive })
     }
 
     /// The file appears with its first line whole, so that it reads however early the run is killed.
@@ -47,24 +47,15 @@ impl Launch {
             .map(|kernel| format!("{}.{}", kernel.major, kernel.minor));
         let versions = programs
             .chain([("chaos", env!("CARGO_PKG_VERSION").to_owned()), ("linux", kernel.unwrap_or_default())]);
-        let images = self.binaries.images.iter().filter(|(_, image)| !image.is_made_here);
-        let mut images: BTreeMap<String, ImageUsed> = images
-            .map(|(program, image)| {
-                (program.to_string(), ImageUsed { name: image.name.clone(), digest: image.digest.clone() })
-            })
-            .collect();
-        if let BackendConfig::Attached(_, discovered) = &self.backend {
-            let (name, digest) = discovered.balancer_image.clone();
-            images.insert("load balancer".to_owned(), ImageUsed { name, digest });
-        }
+        let capabilities = self.backend.capabilities();
         let start = Start {
-            images,
-            unmeasured: self.capabilities.unmeasured().iter().map(ToString::to_string).collect(),
+            images: self.backend.images(&self.binaries),
+            unmeasured: capabilities.unmeasured().iter().map(ToString::to_string).collect(),
             format: history::FORMAT,
             started: format!("{:.0}", jiff::Timestamp::now()),
             command: self.command(),
             settings: self.prepared.overrides.settings.iter().map(ToString::to_string).collect(),
-            backend: self.capabilities.name.to_owned(),
+            backend: capabilities.name.to_owned(),
             versions: versions.map(|(name, version)| (name.to_owned(), version)).collect(),
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             scenario: scenario.clone(),

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     experiment::{Prepared, Shard},
     judge::{Verdict, words},
-    lab::Capabilities,
+    provision::Capabilities,
     report::{study::Page, tables::Table},
     scenario::{Diagnostic, FaultKind, Problem, Scenario},
 };

@@ -29,10 +29,10 @@ pub use self::{
     merge::{merge, studies_in},
     question::Question,
 };
-use super::{Interrupted, Launch, Observer, Prepared, Shard, Signals, Target, target::Fitted};
+use super::{Fitted, Interrupted, Launch, Observer, Prepared, Shard, Signals, Target};
 use crate::{
     judge::{Summary, Verdict},
-    lab::Capabilities,
+    provision::Capabilities,
     report::{self, PAGE_FILE, study::Page},
     scenario::{Overrides, Scenario, Source, derive_seed},
 };
@@ -84,8 +84,9 @@ pub struct Study<'a> {
 impl<'a> Study<'a> {
     /// Carries on in a folder that has the same question unanswered, or begins in a new one.
     pub fn open(base: Prepared, question: Question, setting: Setting<'a>) -> Result<Self> {
-        let Fitted { prepared: base, capabilities, .. } =
-            setting.target.fit(base, setting.signals, setting.audience)?;
+        let Fitted { prepared: base, discovery } =
+            base.fit(setting.target, setting.signals, setting.audience)?;
+        let capabilities = discovery.capabilities;
         match &question {
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,

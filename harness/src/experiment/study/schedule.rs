@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::question::Exploration;
-use crate::scenario::{Check, Dice, Drawn, Fault, FaultKind, Node, Phase, Scenario, Time};
+use crate::scenario::{Check, Dice, Drawn, Fault, FaultKind, Group, Node, Phase, Scenario, Time, Topology};
 
 /// Times are drawn in these steps.
 const TICK: Duration = Duration::from_millis(100);
@@ -24,7 +24,7 @@ pub fn draw(scenario: &Scenario, rules: &Exploration, seed: u64) -> Scenario {
     let has_faults = scenario.faults().next().is_some();
     for (phase, original) in drawn.phases.iter_mut().zip(&scenario.phases) {
         if !original.faults.is_empty() || (!has_faults && longest == Some(&phase.name)) {
-            phase.faults = faults(phase, scenario.cluster.control_plane_nodes(), rules, &mut random);
+            phase.faults = faults(phase, &Topology::of(&scenario.cluster), rules, &mut random);
         }
     }
     drawn
@@ -44,7 +44,9 @@ pub fn without_faults(scenario: &Scenario) -> Scenario {
     calm
 }
 
-fn faults(phase: &Phase, mut nodes: Vec<Node>, rules: &Exploration, random: &mut Rng) -> Vec<Fault> {
+fn faults(phase: &Phase, topology: &Topology, rules: &Exploration, random: &mut Rng) -> Vec<Fault> {
+    let control_planes = topology.group(Group::ControlPlanes);
+    let mut nodes = topology.group(Group::EtcdMembers);
     random.shuffle(&mut nodes);
     let victims = if rules.break_quorum { nodes.len() } else { (nodes.len() - 1) / 2 };
     let ticks = ((phase.length.0.as_millis() / TICK.as_millis()) as u32).max(1);
@@ -53,7 +55,8 @@ fn faults(phase: &Phase, mut nodes: Vec<Node>, rules: &Exploration, random: &mut
     let mut taken: Vec<(Node, Range<u32>)> = Vec::new();
     for _ in 0..TRIES * wanted {
         let Some(kind) = random.choice(&rules.kinds).filter(|_| faults.len() < wanted) else { break };
-        let drawn = Dice::roll(&nodes, victims, random).and_then(|dice| FaultKind::draw(kind, &dice));
+        let drawn = Dice::roll(&nodes, &control_planes, victims, random)
+            .and_then(|dice| FaultKind::draw(kind, &dice));
         let Some(Drawn { keys, needs }) = drawn else { continue };
         let mut fault: Fault = serde_json::from_value(json!({kind: keys})).expect("drawn keys are valid");
         let at = random.u32(..(ticks * 3).div_ceil(4));

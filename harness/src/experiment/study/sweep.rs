@@ -12,7 +12,7 @@ use super::{
 use crate::{
     experiment::{Interrupted, Prepared, Shard},
     judge::{Verdict, words},
-    lab::Capabilities,
+    provision::Capabilities,
     report::study::Page,
     scenario::{Diagnostic, Problem, Setting, slug},
 };
@@ -44,8 +44,7 @@ impl Sweep {
             names.push(name);
         }
         for settings in self.grid() {
-            let point = base.with(&settings, 0)?;
-            point.fits(capabilities)?;
+            let point = base.with(&settings, 0)?.within(capabilities)?;
             if let Some(unused) = settings.iter().find(|setting| point.plan.unused.contains(&setting.name)) {
                 return refuse(format!("the scenario declares `{}` but does not use it", unused.name));
             }

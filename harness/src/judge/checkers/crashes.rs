@@ -1,5 +1,7 @@
 //! Programs under test that stopped when no fault had asked them to, and what a kubelet restarted.
 
+use indexmap::IndexSet;
+
 use super::Checker;
 use crate::{
     history::{Event, Micros, quote},
@@ -9,7 +11,7 @@ use crate::{
         notes::{FEW, Notes},
         query::Query,
     },
-    scenario::{Labels, Metric, Tool},
+    scenario::{Labels, Metric, Program, Tool},
 };
 
 /// One for each static pod of three control planes.
@@ -18,6 +20,7 @@ const MOST_RESTARTS: usize = 12;
 #[derive(Default)]
 pub struct Crashes {
     crashes: Marks,
+    crashed: IndexSet<Program>,
     /// Stops in an attached cluster that are no crash: when, what happened, and why.
     restarts: Vec<(Micros, String, String)>,
 }
@@ -26,10 +29,11 @@ impl Checker for Crashes {
     fn take(&mut self, event: &Event, _: &Run) {
         match event {
             Event::Stopped { t, program, node, asked: false, exit } => {
+                self.crashed.insert(*program);
                 self.crashes.add(*t, Metric::Crashes(*program), Labels::of_node(*node), exit.to_string());
             }
             Event::PodStopped { stopped, program: name, node, killed_for, log_tail, .. } => {
-                let program = Tool::ALL.into_iter().find(|program| program.name() == name);
+                let program = Tool::ALL.map(Tool::program).into_iter().find(|program| program.name() == name);
                 if let Some(reason) = killed_for {
                     if let Some(program) = program {
                         self.crashes.remove(*stopped, Metric::Crashes(program), &Labels::of_node(*node));
@@ -50,7 +54,7 @@ impl Checker for Crashes {
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
-        for program in Tool::ALL {
+        for &program in &self.crashed {
             for crash in self.crashes.of(Metric::Crashes(program)).take(FEW) {
                 let node = crash.labels.node.map(|node| node.to_string()).unwrap_or_default();
                 let moment = run.faults.moment(crash.t);
@@ -70,7 +74,10 @@ impl Checker for Crashes {
 mod tests {
     use serde_json::{Value, json};
 
-    use crate::judge::{Verdict::*, story::Story};
+    use crate::{
+        judge::{Verdict::*, story::Story},
+        scenario::Program,
+    };
 
     fn stop(program: &str, node: &str, asked: bool) -> Value {
         json!({"program": program, "node": node, "asked": asked, "exit": {"status": 0, "last_words": ["bye"]}})
@@ -79,10 +86,10 @@ mod tests {
     #[test]
     fn a_crash_counts_in_an_unsound_run_too_unless_it_was_asked_for() {
         let mut story = Story::checking("errors == 0");
-        story.fault(10.0, false, None).at(11.0, "stopped", stop("haproxy", "lb", false));
+        story.fault(10.0, false, None).at(11.0, "stopped", stop(Program::BALANCER.0, "lb", false));
         story.judge().fails_on("lb.crashes == 0").finds("exited with status 0 | bye");
         Story::checking("errors == 0")
-            .at(11.0, "stopped", stop("haproxy", "lb", true))
+            .at(11.0, "stopped", stop(Program::BALANCER.0, "lb", true))
             .end()
             .judge()
             .is(Pass);
@@ -116,8 +123,8 @@ mod tests {
     #[test]
     fn a_check_replaces_the_standing_one_only_in_its_phase() {
         let mut story = Story::checking("lb.crashes == 1");
-        story.at(11.0, "stopped", stop("haproxy", "lb", false)).clone().end().judge().is(Pass);
-        story.trial(15.0, 1).at(16.0, "stopped", stop("haproxy", "lb", false));
+        story.at(11.0, "stopped", stop(Program::BALANCER.0, "lb", false)).clone().end().judge().is(Pass);
+        story.trial(15.0, 1).at(16.0, "stopped", stop(Program::BALANCER.0, "lb", false));
         story.end().judge().fails_on("lb.crashes == 0");
     }
 

@@ -53,7 +53,7 @@ impl Checker for Leaks {
         let is_same_kind = |kind: &str| start.config == end.config || kind != LISTENER;
         let mut found = leaks(start, end, is_same_kind);
         let was_cut_off = run.faults.iter().any(|fault| {
-            matches!(fault.kind.as_str(), "partition" | "netem") && fault.nodes.contains(&Node::Lb)
+            matches!(fault.kind.as_str(), "partition" | "netem") && fault.nodes.contains(&Node::LB)
         });
         let has_sockets = found.iter().any(|leak| leak.kinds.contains_key(TCP_SOCKET));
         self.is_unsure = end.lingering.is_none() && was_cut_off && has_sockets;
@@ -76,7 +76,7 @@ impl Checker for Leaks {
         notes.grave.extend(self.leaks.iter().flatten().take(FEW).map(Leak::finding));
         if let Some(lingering @ 1..) = self.censuses.last().and_then(|census| census.lingering) {
             notes.asides.push(format!(
-                "The load balancer still held {} whose client had vanished. That is no leak: HAProxy times such ones out.",
+                "The load balancer still held {} whose client had vanished. That is no leak: it times such ones out.",
                 count(lingering as usize, "connection")
             ));
         }
@@ -135,7 +135,7 @@ mod tests {
         let judged = Story::checking("errors == 0").census(20.0, after.clone()).end().judge();
         judged.fails_on(CHECK).finds("master (pid 1) leaked 3 descriptors: 3 × file /etc/hosts");
         assert_eq!(judged.metric("lb.leaked_fds"), 4.0);
-        let census = json!({"processes": after, "config": "haproxy-2.cfg"});
+        let census = json!({"processes": after, "config": "lb-2.cfg"});
         assert_eq!(
             Story::checking("errors == 0").at(20.0, "census", census).end().judge().metric("lb.leaked_fds"),
             3.0
@@ -156,7 +156,7 @@ mod tests {
             story.at(
                 20.0,
                 "census",
-                json!({"processes": processes, "config": "haproxy.cfg", "lingering": lingering}),
+                json!({"processes": processes, "config": "lb.cfg", "lingering": lingering}),
             );
             story.end().judge()
         };

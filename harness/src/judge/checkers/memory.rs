@@ -30,7 +30,7 @@ impl Checker for Memory {
     }
 }
 
-/// Bytes for each descriptor, if HAProxy sized itself by the limit.
+/// Bytes for each descriptor, if the load balancer sized itself by the limit.
 fn per_descriptor(projection: &Projection) -> Option<f64> {
     let [low, high] = projection.starts;
     (high.maxsock > low.maxsock)
@@ -50,7 +50,8 @@ fn finding(projection: &Projection) -> Option<String> {
     let each = per_descriptor(projection)?;
     let total = projected(projection);
     let size = bytes(total);
-    let cost = format!("HAProxy takes {each:.0} bytes at start for each descriptor that it may open");
+    let cost =
+        format!("the load balancer takes {each:.0} bytes at start for each descriptor that it may open");
     let fix = "Add `maxconn 100000`, or an `fd-hard-limit`, to `global`.";
     match cap {
         None => {

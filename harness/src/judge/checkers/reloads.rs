@@ -34,7 +34,7 @@ impl Checker for Reloads {
     fn notes(&self, run: &Run, notes: &mut Notes) {
         for failure in self.0.of(Metric::LbFailedReloads).take(FEW) {
             notes.grave.push(format!(
-                "A reload failed at {:.1} s, and the old worker carried on. HAProxy said: {}",
+                "A reload failed at {:.1} s, and the old worker carried on. It said: {}",
                 failure.t.seconds(),
                 failure.note
             ));

@@ -33,7 +33,7 @@ fn eventful(check: &str) -> Story {
     for (t, what) in [(10.0, "acquired"), (13.0, "lost")] {
         story.at(t, "lease", json!({"load": "l", "candidate": 0, "what": what}));
     }
-    for program in ["etcd", "apiserver", "haproxy"] {
+    for program in crate::scenario::Tool::ALL.map(crate::scenario::Tool::program) {
         story.at(13.0, "stopped", json!({"program": program, "node": "cp1", "asked": false, "exit": exit}));
     }
     story

@@ -9,20 +9,21 @@ use anyhow::{Context, Result, bail, ensure};
 use bollard::{models::ContainerSummary, query_parameters::ListContainersOptions};
 use serde::{Deserialize, Serialize};
 
+use super::haproxy;
 use crate::{
     lab::{
         Host,
         docker::{Engine, containers},
-        procs,
+        network, procs,
     },
-    scenario::{IpFamily, MAX_CONTROL_PLANES, Node, Problem, Tool},
+    scenario::{IpFamily, MAX_CONTROL_PLANES, Node, Problem, Shape, Tool},
 };
 
 const CLUSTER: &str = "io.x-k8s.kind.cluster";
 const ROLE: &str = "io.x-k8s.kind.role";
 pub(super) const CONTROL_PLANE: &str = "control-plane";
 pub(super) const BALANCER: &str = "external-load-balancer";
-pub const HAPROXY_FILE: &str = "/usr/local/etc/haproxy/haproxy.cfg";
+pub(super) const WORKER: &str = "worker";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Container {
@@ -50,7 +51,11 @@ pub struct DiscoveredCluster {
     /// How often the restart policy has started the load balancer again.
     pub restarts: u32,
     /// The load balancer's file, if it is HAProxy.
-    pub haproxy: Option<String>,
+    pub balancer_file: Option<String>,
+    /// `worker1` first.
+    pub workers: Vec<Container>,
+    /// The names of workers that no fault can reach, each with the reason.
+    pub left_out: Vec<String>,
 }
 
 /// The ids and names of a cluster's containers of one role, in the order of their numbers.
@@ -108,7 +113,18 @@ impl ControlPlanes {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (Node, &Container)> {
-        (1..).map(Node::ControlPlane).zip(&self.containers)
+        (1..).map(Node::control_plane).zip(&self.containers)
+    }
+
+    async fn worker(&self, engine: &Engine, id: String, name: String) -> Result<Container> {
+        ensure!(engine.pid(&id).await?.is_some(), "it has stopped");
+        let address = containers::address(engine, &id, &self.network, self.family).await?;
+        let worker = Container { id, name, address };
+        ensure!(
+            !network::has_filters(&worker.host(engine).await?).await?,
+            "it has traffic filters of its own"
+        );
+        Ok(worker)
     }
 }
 
@@ -147,14 +163,16 @@ impl DiscoveredCluster {
         let (root, found) = (engine.running(&id, &name).await?, engine.inspect(&id).await?);
         let address =
             containers::address(engine, &id, &control_planes.network, control_planes.family).await?;
+        let balancer_file = haproxy::own_file(engine, &id, root, cluster).await?;
         let balancer = Container { id, name, address };
-        let is_haproxy = procs::on_node(root, Tool::Haproxy.name()).contains(&root);
-        let haproxy = if is_haproxy { Some(balancer.read(engine, HAPROXY_FILE).await?) } else { None };
-        ensure!(
-            !haproxy.as_ref().is_some_and(|text| text.ends_with(super::restore::SIGNED)),
-            "the load balancer of {cluster} has another run's file\n\
-             wait for that run, or run `chaos clean`; if that finds nothing, put the cluster's own {HAPROXY_FILE} back"
-        );
+        let mut workers = Vec::new();
+        let mut left_out = Vec::new();
+        for (id, name) in members(engine, cluster, WORKER).await? {
+            match control_planes.worker(engine, id, name.clone()).await {
+                Ok(worker) => workers.push(worker),
+                Err(error) => left_out.push(format!("{name} ({error})")),
+            }
+        }
         Ok(Self {
             name: cluster.to_owned(),
             control_planes,
@@ -163,12 +181,22 @@ impl DiscoveredCluster {
                 found.image.unwrap_or_default(),
             ),
             restarts: found.restart_count.unwrap_or(0) as u32,
-            haproxy,
+            balancer_file,
+            workers,
+            left_out,
             balancer,
         })
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (Node, &Container)> {
-        self.control_planes.nodes().chain([(Node::Lb, &self.balancer)])
+        let workers = (1..).map(Node::worker).zip(&self.workers);
+        self.control_planes.nodes().chain([(Node::LB, &self.balancer)]).chain(workers)
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape {
+            control_planes: self.control_planes.containers.len() as u8,
+            family: self.control_planes.family,
+        }
     }
 }

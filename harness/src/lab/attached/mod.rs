@@ -2,9 +2,10 @@
 //!
 //! The client's container is made before anything is changed, and its labels say how to put the cluster back.
 
+mod discovery;
+pub mod haproxy;
 mod pods;
 mod restore;
-mod discovery;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -14,19 +15,15 @@ use bollard::query_parameters::LogsOptions;
 use nix::unistd::Pid;
 
 pub use self::{
+    discovery::{Container, ControlPlanes, DiscoveredCluster},
     restore::RestoreRecord,
-    discovery::{Container, ControlPlanes, HAPROXY_FILE, DiscoveredCluster},
 };
 use super::{
-    Backend, Capabilities, Host, Process, ProcessSpec,
+    Backend, Host, Process, ProcessSpec,
     docker::{Containers, Engine, Owner, Permit, Scratch, containers::follow},
     network, procs, spawn,
 };
 use crate::{history::Exit, scenario::Node};
-
-/// Before it is known whether the load balancer is HAProxy.
-pub const CAPABILITIES: Capabilities =
-    Capabilities { name: "attach", images: false, slow_disks: false, own_cluster: false, haproxy: true };
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -38,12 +35,6 @@ pub struct Attached {
     /// Each container's first process.
     roots: BTreeMap<Node, Pid>,
     scratch: Scratch,
-}
-
-impl DiscoveredCluster {
-    pub fn capabilities(&self) -> Capabilities {
-        Capabilities { haproxy: self.haproxy.is_some(), ..CAPABILITIES }
-    }
 }
 
 impl Attached {
@@ -70,11 +61,14 @@ impl Attached {
             roots.insert(node, engine.running(&container.id, &container.name).await?);
         }
         let ControlPlanes { network, family, .. } = &discovered.control_planes;
-        let record =
-            RestoreRecord { cluster: discovered.name.clone(), network: network.clone(), haproxy: discovered.haproxy.clone() };
+        let record = RestoreRecord {
+            cluster: discovered.name.clone(),
+            network: network.clone(),
+            balancer_file: discovered.balancer_file.clone(),
+        };
         hosts.insert(
-            Node::Client,
-            containers.node(Node::Client, holder, (network, *family), record.labels()).await?.1,
+            Node::CLIENT,
+            containers.node(Node::CLIENT, holder, (network, *family), record.labels()).await?.1,
         );
         Ok(Self {
             scratch: Scratch::create(*owner, &hosts)?,
@@ -86,34 +80,15 @@ impl Attached {
         })
     }
 
-    /// Overwrites HAProxy's file. What is written is signed, so that only ours is ever replaced or put back.
+    /// Overwrites the load balancer's file.
     pub async fn configure(&self, text: &str) -> Result<()> {
-        let (id, is_own) = (&self.discovered.balancer.id, self.discovered.haproxy.as_deref() == Some(text));
-        let (signature, found) = (restore::signature(self.owner), self.engine.read(id, HAPROXY_FILE).await?);
-        let wanted = if is_own && !found.ends_with(&signature) {
-            found.clone()
-        } else {
-            format!("{}\n{signature}", text.trim_end())
-        };
-        if found != wanted {
-            // As CAPD does when a machine joins.
-            let is_newer = !found.ends_with(&signature) && self.discovered.haproxy.as_ref() != Some(&found);
-            ensure!(
-                !is_newer,
-                "somebody else has written the load balancer's file since the run began, and it stays"
-            );
-            self.engine.overwrite(id, HAPROXY_FILE, &wanted).await?;
-        }
-        Ok(())
+        let DiscoveredCluster { balancer, balancer_file, .. } = &self.discovered;
+        haproxy::overwrite(&self.engine, &balancer.id, self.owner, balancer_file.as_deref(), text).await
     }
 }
 
 #[async_trait(?Send)]
 impl Backend for Attached {
-    fn capabilities(&self) -> Capabilities {
-        self.discovered.capabilities()
-    }
-
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.hosts
     }
@@ -121,10 +96,10 @@ impl Backend for Attached {
     /// On the cluster's own nodes nothing is started: the program that runs there is taken for it.
     async fn spawn(&self, node: Node, spec: &ProcessSpec) -> Result<Process> {
         match node {
-            Node::Client => {
+            Node::CLIENT => {
                 spawn::spawn(node, &self.host(node).namespace, spec, Some(&self.scratch.hosts_file))
             }
-            Node::Lb => {
+            Node::LB => {
                 let (engine, id) = (self.engine.clone(), self.discovered.balancer.id.clone());
                 let options = LogsOptions {
                     follow: true,
@@ -136,7 +111,7 @@ impl Backend for Attached {
                 let printed = Box::pin(engine.0.logs(&id, Some(options)));
                 follow(self.roots[&node], spec, printed, async move { engine.exit(&id, "next-exit").await })
             }
-            Node::ControlPlane(_) => {
+            _ => {
                 let name = spec.program.to_string_lossy();
                 let pid = self.running(node, &name).with_context(|| format!("{node} runs no {name}"))?;
                 // Its output and its status go to the kubelet.

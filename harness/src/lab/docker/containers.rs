@@ -127,7 +127,7 @@ impl Containers {
             .get_or_insert_default()
             .extend(spec.env.iter().map(|(name, value)| format!("{name}={}", value.display())));
         // kubeadm runs a control plane as root, while a load balancer keeps its image's user and folder.
-        body.user = node.0.is_control_plane().then(|| "0".to_owned());
+        body.user = (node.0 != Node::LB).then(|| "0".to_owned());
         let dir = spec.dir.as_deref().filter(|dir| dir.is_absolute() && dir.parent().is_some());
         body.working_dir = dir.filter(|_| image.is_made_here).map(|dir| dir.display().to_string());
 

@@ -38,11 +38,8 @@ pub use self::{
     owner::Owner,
     turn::turn,
 };
-use super::{Backend, Capabilities, Host, Process, ProcessSpec, spawn};
-use crate::scenario::{ClusterSpec, IpFamily, Node};
-
-pub const CAPABILITIES: Capabilities =
-    Capabilities { name: "docker", images: true, slow_disks: false, own_cluster: true, haproxy: true };
+use super::{Backend, Host, Process, ProcessSpec, spawn};
+use crate::scenario::{IpFamily, Node, Topology};
 
 /// What a run needs before it can make a container.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,12 +80,12 @@ impl Docker {
     /// With `single_packets`, TCP sends no offloaded frames.
     pub async fn new(
         Permit { owner, holder }: &Permit,
-        cluster: &ClusterSpec,
+        topology: &Topology,
         single_packets: bool,
     ) -> Result<Self> {
         let (containers, network) =
             (Containers { engine: Engine::connect().await?, owner: *owner }, owner.name());
-        let is_ipv6 = cluster.ip_family == IpFamily::Ipv6;
+        let is_ipv6 = topology.family() == IpFamily::Ipv6;
         // Engines hand out IPv4 subnets, but most have no pool for IPv6.
         let subnet = format!("fd00:c4a0:{:x}:{:x}::/64", fastrand::u16(..), fastrand::u16(..));
         let request = NetworkCreateRequest {
@@ -104,9 +101,9 @@ impl Docker {
         };
         containers.engine.0.create_network(request).await.context("cannot make the run's Docker network")?;
 
-        let (nodes, mut hosts, mut holders) = (cluster.nodes(), BTreeMap::new(), BTreeMap::new());
+        let (nodes, mut hosts, mut holders) = (topology.nodes(), BTreeMap::new(), BTreeMap::new());
         let make =
-            |&node: &Node| containers.node(node, holder, (&network, cluster.ip_family), HashMap::new());
+            |&node: &Node| containers.node(node, holder, (&network, topology.family()), HashMap::new());
         for (&node, (id, host)) in nodes.iter().zip(try_join_all(nodes.iter().map(make)).await?) {
             if single_packets {
                 let link = LinkUnspec::new_with_index(host.interface)
@@ -129,10 +126,6 @@ impl Docker {
 
 #[async_trait(?Send)]
 impl Backend for Docker {
-    fn capabilities(&self) -> Capabilities {
-        CAPABILITIES
-    }
-
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.hosts
     }

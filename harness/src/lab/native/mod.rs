@@ -16,11 +16,8 @@ use nix::{
 };
 
 use self::wiring::Wiring;
-use super::{Backend, Capabilities, Host, Process, ProcessSpec, spawn};
+use super::{Backend, Host, Process, ProcessSpec, spawn};
 use crate::scenario::Node;
-
-pub const CAPABILITIES: Capabilities =
-    Capabilities { name: "native", images: false, slow_disks: true, own_cluster: true, haproxy: true };
 
 pub struct Native {
     wiring: Wiring,
@@ -54,10 +51,6 @@ fn mount_scratch(visible: &[&Path]) -> Result<PathBuf> {
 
 #[async_trait(?Send)]
 impl Backend for Native {
-    fn capabilities(&self) -> Capabilities {
-        CAPABILITIES
-    }
-
     fn hosts(&self) -> &BTreeMap<Node, Host> {
         &self.wiring.hosts
     }

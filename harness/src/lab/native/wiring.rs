@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    net::IpAddr,
     os::fd::{AsFd, AsRawFd},
     rc::Rc,
 };
@@ -18,7 +18,7 @@ use rtnetlink::{
 
 use crate::{
     lab::{Host, Namespace, fix_neighbours},
-    scenario::{ClusterSpec, IpFamily, Node},
+    scenario::{Node, Topology},
 };
 
 const INTERFACE: &str = "eth0";
@@ -28,34 +28,10 @@ pub struct Wiring {
     _switch: Namespace,
 }
 
-fn number(node: Node) -> u8 {
-    match node {
-        Node::Client => 2,
-        Node::Lb => 3,
-        Node::ControlPlane(number) => 10 + number,
-    }
-}
-
-/// The same in every run, which is safe since no two runs share a network.
-pub fn address(node: Node, family: IpFamily) -> IpAddr {
-    match family {
-        IpFamily::Ipv4 => Ipv4Addr::new(10, 213, 0, number(node)).into(),
-        IpFamily::Ipv6 => Ipv6Addr::new(0xfd00, 0xc4a0, 0, 0, 0, 0, 0, number(node).into()).into(),
-    }
-}
-
-pub fn addresses(cluster: &ClusterSpec) -> BTreeMap<Node, IpAddr> {
-    cluster.nodes().into_iter().map(|node| (node, address(node, cluster.ip_family))).collect()
-}
-
-fn mac(node: Node) -> Vec<u8> {
-    vec![0x02, 0xc4, 0xa0, 0, 0, number(node)]
-}
-
 impl Wiring {
     /// With `single_packets`, TCP sends no offloaded frames, so that losing a frame is losing one packet.
     /// A connection fixes that when it opens, so it cannot wait for the fault.
-    pub async fn build(nodes: &[Node], family: IpFamily, single_packets: bool) -> Result<Self> {
+    pub async fn build(topology: &Topology, single_packets: bool) -> Result<Self> {
         let switch = Namespace::create("switch")?;
         let netlink = switch.netlink();
         let bridge = LinkBridge::new("bridge").down().mcast_snooping(false).build();
@@ -69,14 +45,14 @@ impl Wiring {
         let bridge = netlink.bring_up("bridge").await?;
 
         let mut hosts = BTreeMap::new();
-        for &node in nodes {
-            let (address, namespace) =
-                (address(node, family), Rc::new(Namespace::create(&node.to_string())?));
+        for (index, (node, address)) in (1..).zip(topology.addresses()) {
+            let namespace = Rc::new(Namespace::create(&node.to_string())?);
+            let mac = [0x02, 0xc4, 0xa0, 0, 0, index];
             let inner = LinkUnspec::new_with_name(INTERFACE)
-                .address(mac(node))
+                .address(mac.to_vec())
                 .setns_by_fd(namespace.as_fd().as_raw_fd())
                 .append_extra_attribute(LinkAttribute::GsoMaxSegs(if single_packets { 1 } else { 65535 }));
-            let port = format!("to-{node}");
+            let port = format!("port{index}");
             let veth =
                 LinkVeth::new(&port, INTERFACE).set_info_data(InfoData::Veth(InfoVeth::Peer(inner.build())));
             let added = netlink.0.link().add(veth.controller(bridge).build()).execute().await;
@@ -85,13 +61,13 @@ impl Wiring {
                 .await
                 .with_context(|| format!("cannot give {node} the address {address}"))?;
             netlink.bring_up(&port).await?;
-            hosts.insert(node, Host { address, namespace, interface });
+            hosts.insert(node, Host { address, namespace, interface, mac });
         }
         fix_neighbours(&hosts).await?;
         // The kernel notes a carrier up to a second late, and the bridge forwards nothing until then.
         // Asking after a link makes it look at once.
-        for (node, host) in &hosts {
-            netlink.index(&format!("to-{node}")).await?;
+        for (index, host) in (1..).zip(hosts.values()) {
+            netlink.index(&format!("port{index}")).await?;
             host.namespace.netlink().index(INTERFACE).await?;
         }
         Ok(Self { hosts, _switch: switch })

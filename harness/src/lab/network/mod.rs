@@ -85,13 +85,14 @@ struct State {
 
 impl Network {
     pub async fn new(hosts: BTreeMap<Node, Host>, choice: ShaperChoice, seed: u64) -> Result<Self> {
-        let shaper: Box<dyn Shaper> = if choice != ShaperChoice::Userspace && NetemShaper::is_available().await? {
-            Box::new(NetemShaper)
-        } else if choice == ShaperChoice::Netem {
-            bail!("this kernel has no netem\nrun `sudo modprobe sch_netem`, or use `--shaper userspace`");
-        } else {
-            Box::new(DelayLine::start(seed)?)
-        };
+        let shaper: Box<dyn Shaper> =
+            if choice != ShaperChoice::Userspace && NetemShaper::is_available().await? {
+                Box::new(NetemShaper)
+            } else if choice == ShaperChoice::Netem {
+                bail!("this kernel has no netem\nrun `sudo modprobe sch_netem`, or use `--shaper userspace`");
+            } else {
+                Box::new(DelayLine::start(seed)?)
+            };
         Ok(Self { hosts, shaper, state: Mutex::default() })
     }
 

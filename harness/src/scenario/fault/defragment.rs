@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    ClusterSpec, Nodes,
-    rule::{Checked, control_planes},
+    Nodes, Topology,
+    rule::{Checked, etcd_members},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,8 +19,8 @@ pub struct Defragment {
 impl FaultSpec for Defragment {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        control_planes("node", &self.node, cluster)
+    fn check(&self, topology: &Topology) -> Checked {
+        etcd_members("node", &self.node, topology)
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {

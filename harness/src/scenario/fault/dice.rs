@@ -7,8 +7,9 @@ use super::ProcessSelector;
 use crate::scenario::Node;
 
 pub struct Dice<'a> {
-    /// All control planes.
+    /// All of etcd's members.
     pub(super) nodes: &'a [Node],
+    pub(super) control_planes: &'a [Node],
     pub(super) any: Node,
     /// One that may be taken out of the quorum, if the cluster can spare one.
     pub(super) victim: Option<Node>,
@@ -28,19 +29,39 @@ pub struct Drawn {
 
 impl<'a> Dice<'a> {
     /// The first `victims` of the nodes may be taken out.
-    pub fn roll(nodes: &'a [Node], victims: usize, random: &mut Rng) -> Option<Self> {
+    pub fn roll(
+        nodes: &'a [Node],
+        control_planes: &'a [Node],
+        victims: usize,
+        random: &mut Rng,
+    ) -> Option<Self> {
         Some(Self {
             nodes,
+            control_planes,
             any: *random.choice(nodes)?,
             victim: random.choice(&nodes[..victims]).copied(),
             variant: random.u8(..3),
             share: random.f64(),
-            process: random.choice([ProcessSelector::Etcd, ProcessSelector::Apiserver, ProcessSelector::All])?,
+            process: random.choice([
+                ProcessSelector::Etcd,
+                ProcessSelector::Apiserver,
+                ProcessSelector::All,
+            ])?,
             heads: random.choice([true, false])?,
         })
     }
 
-    /// The other control planes, if there are any.
+    /// Where etcd is external, each member that may be taken out stands for one apiserver too, but never the last.
+    pub(super) fn victim_for(&self, process: ProcessSelector) -> Option<Node> {
+        let victim = self.victim?;
+        if process != ProcessSelector::Apiserver || self.control_planes.contains(&victim) {
+            return Some(victim);
+        }
+        let index = self.nodes.iter().position(|node| *node == victim)?;
+        self.control_planes.split_last()?.1.get(index).copied()
+    }
+
+    /// The other members, if there are any.
     pub(super) fn others(&self, node: Node) -> Option<Vec<Node>> {
         let others: Vec<Node> = self.nodes.iter().copied().filter(|one| *one != node).collect();
         (!others.is_empty()).then_some(others)

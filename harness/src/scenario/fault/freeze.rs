@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec, ProcessSelector};
-use crate::scenario::{ClusterSpec, Nodes, rule::Checked};
+use crate::scenario::{Nodes, Topology, rule::Checked};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -16,11 +16,12 @@ pub struct Freeze {
 }
 
 impl FaultSpec for Freeze {
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        self.process.check(&self.node, cluster)
+    fn check(&self, topology: &Topology) -> Checked {
+        self.process.check(&self.node, topology)
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {
-        dice.victim.map(|victim| Drawn::new(json!({"node": victim, "process": dice.process}), [victim]))
+        let victim = dice.victim_for(dice.process)?;
+        Some(Drawn::new(json!({"node": victim, "process": dice.process}), [victim]))
     }
 }

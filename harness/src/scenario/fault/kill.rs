@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec, ProcessSelector};
-use crate::scenario::{ClusterSpec, Nodes, rule::Checked};
+use crate::scenario::{Nodes, Topology, rule::Checked};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,12 +38,13 @@ pub enum Signal {
 }
 
 impl FaultSpec for Kill {
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        self.process.check(&self.node, cluster)
+    fn check(&self, topology: &Topology) -> Checked {
+        self.process.check(&self.node, topology)
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {
-        let (victim, signal) = (dice.victim?, if dice.heads { Signal::Kill } else { Signal::Term });
+        let victim = dice.victim_for(dice.process)?;
+        let signal = if dice.heads { Signal::Kill } else { Signal::Term };
         Some(Drawn::new(json!({"node": victim, "process": dice.process, "signal": signal}), [victim]))
     }
 }

@@ -20,14 +20,14 @@ pub use self::{
     defragment::*, dice::*, freeze::*, kill::*, move_leader::*, netem::*, partition::*, process::*,
     reload::*, slow_disk::*,
 };
-use super::{ClusterSpec, Time, forms::KeyAmong, is_default, rule::Checked};
+use super::{Time, Topology, forms::KeyAmong, is_default, rule::Checked};
 
 /// All that `scenario` knows of one kind of fault.
 trait FaultSpec {
     /// Whether it holds until it is healed, as opposed to happening once.
     const LASTS: bool = true;
 
-    fn check(&self, cluster: &ClusterSpec) -> Checked;
+    fn check(&self, topology: &Topology) -> Checked;
 
     /// Random keys, for `chaos explore`. `None` where this cluster cannot have the fault that the dice show.
     fn draw(dice: &Dice<'_>) -> Option<Drawn>;
@@ -52,8 +52,8 @@ macro_rules! kinds {
                 match self { $(Self::$kind(_) => $kind::LASTS,)* }
             }
 
-            pub(super) fn check(&self, cluster: &ClusterSpec) -> Checked {
-                match self { $(Self::$kind(keys) => keys.check(cluster),)* }
+            pub(super) fn check(&self, topology: &Topology) -> Checked {
+                match self { $(Self::$kind(keys) => keys.check(topology),)* }
             }
 
             pub fn draw(name: &str, dice: &Dice<'_>) -> Option<Drawn> {

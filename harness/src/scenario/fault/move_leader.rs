@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    ClusterSpec, Selector,
-    rule::{Checked, control_plane, require},
+    Group, Selector, Topology,
+    rule::{Checked, etcd_members, require},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,11 +25,11 @@ impl Default for MoveLeader {
 impl FaultSpec for MoveLeader {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        require(cluster.control_planes > 1, "", "with one control plane the leader has nowhere to go")?;
-        let several = matches!(self.to, Selector::ControlPlanes | Selector::Followers);
-        require(!several, "to", "name one node, such as `follower` or `cp2`")?;
-        control_plane("to", self.to, cluster)
+    fn check(&self, topology: &Topology) -> Checked {
+        let members = topology.group(Group::EtcdMembers).len();
+        require(members > 1, "", "with one etcd member the leader has nowhere to go")?;
+        require(self.to.is_one_node(), "to", "name one node, such as `follower` or `cp2`")?;
+        etcd_members("to", &[self.to], topology)
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {

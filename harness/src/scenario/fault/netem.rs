@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Bandwidth, ClusterSpec, Nodes, OneOrMany, Percent, Selector, Time,
+    Bandwidth, Group, Nodes, OneOrMany, Percent, Selector, Time, Topology,
     forms::written_as_text,
     is_default,
     rule::{Checked, exists, require, within_delay},
@@ -70,7 +70,7 @@ pub enum Distribution {
 }
 
 impl FaultSpec for Netem {
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
+    fn check(&self, topology: &Topology) -> Checked {
         let sides: Vec<(&str, &Nodes)> = match (&self.between, &self.from, &self.to) {
             (Some(sides), None, None) => sides.iter().map(|side| ("between", side)).collect(),
             (None, Some(from), Some(to)) => vec![("from", from), ("to", to)],
@@ -78,14 +78,14 @@ impl FaultSpec for Netem {
         };
         let mut named = Vec::new();
         for &(key, side) in &sides {
-            side.iter().try_for_each(|&selector| exists(key, selector, cluster))?;
+            side.iter().try_for_each(|&selector| exists(key, selector, topology))?;
             named.extend(side.iter().copied());
         }
         named.sort();
         named.dedup();
         let several = match named.as_slice() {
-            [Selector::ControlPlanes] => cluster.control_planes > 1,
-            [Selector::Followers] => cluster.control_planes > 2,
+            &[group @ Selector::Group(_)] => topology.candidates(group, Group::ControlPlanes).len() > 1,
+            [Selector::Followers] => topology.group(Group::EtcdMembers).len() > 2,
             named => named.len() > 1,
         };
         require(
@@ -127,7 +127,9 @@ impl FaultSpec for Netem {
             1 => {
                 dice.others(dice.any)?;
                 let rtt = dice.milliseconds(5.0, 100.0);
-                Drawn::new(json!({"between": "control-planes", "port": "peer", "rtt": rtt}), [])
+                let members =
+                    if dice.control_planes.contains(&dice.any) { "control-planes" } else { "etcd-members" };
+                Drawn::new(json!({"between": members, "port": "peer", "rtt": rtt}), [])
             }
             _ => {
                 let (victim, loss) = (dice.victim?, format!("{:.0}%", 1.0 + 29.0 * dice.share));

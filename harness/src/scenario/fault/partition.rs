@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Dice, Drawn, FaultSpec, Netem, Port};
-use crate::scenario::{ClusterSpec, Nodes, OneOrMany, Percent, is_default, rule::Checked};
+use super::{Dice, Drawn, FaultSpec, Netem, Port, ProcessSelector};
+use crate::scenario::{Nodes, OneOrMany, Percent, Topology, is_default, rule::Checked};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -30,12 +30,13 @@ impl Partition {
 }
 
 impl FaultSpec for Partition {
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        self.as_netem().check(cluster)
+    fn check(&self, topology: &Topology) -> Checked {
+        self.as_netem().check(topology)
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {
-        let victim = dice.victim?;
+        let victim =
+            if dice.variant == 0 { dice.victim_for(ProcessSelector::Apiserver)? } else { dice.victim? };
         let keys = match dice.variant {
             0 => json!({"between": [victim, "lb"]}),
             1 => json!({"from": victim, "to": dice.others(victim)?}),

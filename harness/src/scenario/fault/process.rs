@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::{
-    ClusterSpec, Node, Tool, Selector,
+    Group, Program, Selector, Topology,
     rule::{Checked, exists, require},
 };
 
@@ -33,27 +33,29 @@ impl ProcessSelector {
         format!("{what} on {nodes}")
     }
 
-    /// The programs on a node that it means.
-    pub fn programs(self, node: Node) -> &'static [Tool] {
-        match (self, node) {
-            (Self::Etcd, Node::ControlPlane(_)) => &[Tool::Etcd],
-            (Self::Apiserver, Node::ControlPlane(_)) => &[Tool::Apiserver],
-            (Self::All, Node::ControlPlane(_)) => &[Tool::Etcd, Tool::Apiserver],
-            (Self::Worker | Self::Master | Self::All, Node::Lb) => &[Tool::Haproxy],
-            _ => &[],
+    pub fn means(self, program: Program) -> bool {
+        match self {
+            Self::Etcd => program == Program::ETCD,
+            Self::Apiserver => program == Program::APISERVER,
+            Self::Worker | Self::Master => program == Program::BALANCER,
+            Self::All => true,
         }
     }
 
-    pub(super) fn check(self, selectors: &[Selector], cluster: &ClusterSpec) -> Checked {
+    /// The nodes from which `any` draws.
+    pub fn group(self) -> Group {
+        if self == Self::Etcd { Group::EtcdMembers } else { Group::ControlPlanes }
+    }
+
+    pub(super) fn check(self, selectors: &[Selector], topology: &Topology) -> Checked {
+        let hint =
+            "control planes run `apiserver`, etcd's members `etcd`, and `lb` runs `master` and `worker`";
         selectors.iter().try_for_each(|&selector| {
-            exists("node", selector, cluster)?;
-            let sample = if let Selector::Node(node) = selector { node } else { Node::ControlPlane(1) };
-            let hint = "control planes run `etcd` and `apiserver`, and `lb` runs `master` and `worker`";
-            require(
-                !self.programs(sample).is_empty(),
-                "process",
-                format!("`{selector}` has no such process\n{hint}"),
-            )
+            exists("node", selector, topology)?;
+            let mut nodes = topology.candidates(selector, self.group()).into_iter();
+            let all_have_it =
+                nodes.all(|node| topology.programs(node).iter().any(|&program| self.means(program)));
+            require(all_have_it, "process", format!("`{selector}` has no such process\n{hint}"))
         })
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    ClusterSpec, Node, Preset, Selector, is_default,
+    Node, Preset, Selector, Topology, is_default,
     rule::{Checked, control_planes, one_base},
 };
 
@@ -41,12 +41,12 @@ pub enum ReloadSignal {
 impl FaultSpec for Reload {
     const LASTS: bool = false;
 
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
+    fn check(&self, topology: &Topology) -> Checked {
         one_base(self.preset, self.template.as_ref())?;
-        control_planes("backends", self.backends.as_deref().unwrap_or_default(), cluster)
+        control_planes("backends", self.backends.as_deref().unwrap_or_default(), topology)
     }
 
     fn draw(_: &Dice<'_>) -> Option<Drawn> {
-        Some(Drawn::new(json!({}), [Node::Lb]))
+        Some(Drawn::new(json!({}), [Node::LB]))
     }
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    ClusterSpec, Nodes, Spread,
-    rule::{Checked, control_planes, within_delay},
+    Nodes, Spread, Topology,
+    rule::{Checked, etcd_members, within_delay},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,8 +19,8 @@ pub struct SlowDisk {
 }
 
 impl FaultSpec for SlowDisk {
-    fn check(&self, cluster: &ClusterSpec) -> Checked {
-        control_planes("node", &self.node, cluster).and(within_delay("fsync", Some(self.fsync.p99)))
+    fn check(&self, topology: &Topology) -> Checked {
+        etcd_members("node", &self.node, topology).and(within_delay("fsync", Some(self.fsync.p99)))
     }
 
     fn draw(dice: &Dice<'_>) -> Option<Drawn> {

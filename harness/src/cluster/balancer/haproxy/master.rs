@@ -1,12 +1,14 @@
 //! HAProxy's master socket, which reaches every worker, and the replies of versions 2.2 to 3.3.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,
 };
+
+use crate::cluster::balancer::{Server, Stats};
 
 const LIMIT: Duration = Duration::from_secs(1);
 
@@ -21,29 +23,6 @@ pub struct Processes {
     pub failed: Option<u32>,
     pub workers: Vec<u32>,
     pub old_workers: Vec<u32>,
-}
-
-/// `show stat`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stats {
-    pub servers: Vec<Server>,
-    /// Connections that its frontends have taken, and that they have now.
-    pub accepted: u64,
-    pub open: u64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Server {
-    pub backend: String,
-    pub name: String,
-    pub address: Option<SocketAddr>,
-    pub up: bool,
-    /// False until its first health check has ended.
-    pub checked: bool,
-    /// While a check is under way, HAProxy has forgotten the last one's HTTP status.
-    pub checking: bool,
-    /// The last check's result, in HAProxy's words.
-    pub reason: String,
 }
 
 impl Master {
@@ -73,7 +52,7 @@ impl Master {
     }
 
     pub async fn stats(&self, worker: u32) -> Result<Stats> {
-        Stats::parse(&self.ask(&format!("@!{worker} show stat")).await?)
+        stats(&self.ask(&format!("@!{worker} show stat")).await?)
             .context("HAProxy's worker gave no statistics")
     }
 
@@ -125,53 +104,46 @@ impl Processes {
     }
 }
 
-impl Stats {
-    /// Columns are found by name, since each version adds some.
-    pub fn parse(reply: &str) -> Option<Self> {
-        let mut table = csv::ReaderBuilder::new()
-            .flexible(true)
-            .from_reader(reply.trim_start().strip_prefix("# ")?.as_bytes());
-        let names = table.headers().ok()?.clone();
-        let mut stats = Self::default();
-        for row in table.records() {
-            let row = row.ok()?;
-            let field = |name: &str| {
-                names
-                    .iter()
-                    .position(|found| found == name)
-                    .and_then(|index| row.get(index))
-                    .unwrap_or_default()
-            };
-            match field("type") {
-                "0" => {
-                    stats.accepted += field("conn_tot").parse().unwrap_or(0);
-                    stats.open += field("scur").parse().unwrap_or(0);
-                }
-                "2" => {
-                    let reason = [field("check_desc"), field("check_code"), field("last_chk")];
-                    let reason: indexmap::IndexSet<&str> =
-                        reason.into_iter().filter(|part| !matches!(*part, "" | "0")).collect();
-                    stats.servers.push(Server {
-                        backend: field("pxname").to_owned(),
-                        name: field("svname").to_owned(),
-                        address: field("addr").parse().ok(),
-                        // "UP 1/3" is up, and on its way down.
-                        up: field("status").starts_with("UP") || field("status") == "no check",
-                        checked: !field("check_status").ends_with("INI")
-                            || field("status").starts_with("MAINT"),
-                        checking: field("check_status").starts_with('*'),
-                        reason: if reason.is_empty() {
-                            field("status").to_owned()
-                        } else {
-                            Vec::from_iter(reason).join(", ")
-                        },
-                    });
-                }
-                _ => {}
+/// `show stat`. Columns are found by name, since each version adds some.
+pub fn stats(reply: &str) -> Option<Stats> {
+    let mut table = csv::ReaderBuilder::new()
+        .flexible(true)
+        .from_reader(reply.trim_start().strip_prefix("# ")?.as_bytes());
+    let names = table.headers().ok()?.clone();
+    let mut stats = Stats::default();
+    for row in table.records() {
+        let row = row.ok()?;
+        let field = |name: &str| {
+            names.iter().position(|found| found == name).and_then(|index| row.get(index)).unwrap_or_default()
+        };
+        match field("type") {
+            "0" => {
+                stats.accepted += field("conn_tot").parse().unwrap_or(0);
+                stats.open += field("scur").parse().unwrap_or(0);
             }
+            "2" => {
+                let reason = [field("check_desc"), field("check_code"), field("last_chk")];
+                let reason: indexmap::IndexSet<&str> =
+                    reason.into_iter().filter(|part| !matches!(*part, "" | "0")).collect();
+                stats.servers.push(Server {
+                    backend: field("pxname").to_owned(),
+                    name: field("svname").to_owned(),
+                    address: field("addr").parse().ok(),
+                    // "UP 1/3" is up, and on its way down.
+                    up: field("status").starts_with("UP") || field("status") == "no check",
+                    checked: !field("check_status").ends_with("INI") || field("status").starts_with("MAINT"),
+                    checking: field("check_status").starts_with('*'),
+                    reason: if reason.is_empty() {
+                        field("status").to_owned()
+                    } else {
+                        Vec::from_iter(reason).join(", ")
+                    },
+                });
+            }
+            _ => {}
         }
-        Some(stats)
     }
+    Some(stats)
 }
 
 /// The ids, in `show sess`, of clients' sessions that have a timer running.

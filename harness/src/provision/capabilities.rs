@@ -1,8 +1,11 @@
 //! What a backend can do, and why a scenario or a fault does not fit it.
 
-use crate::scenario::{
-    Check, ClusterSpec, FaultKind, Freeze, Kill, Metric, Node, Tool, Scenario, Selector,
-    rule::{Checked, require, under},
+use crate::{
+    lab::attached::DiscoveredCluster,
+    scenario::{
+        Check, ClusterSpec, FaultKind, Freeze, Kill, Metric, Node, Scenario, Selector, Tool, ToolKeys,
+        rule::{Checked, require, under},
+    },
 };
 
 const NO_SLOW_DISK: &str =
@@ -19,15 +22,36 @@ const NO_APPLY: &str =
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
     pub name: &'static str,
-    pub images: bool,
-    pub slow_disks: bool,
+    pub workers: u16,
+    images: bool,
+    pub(super) slow_disks: bool,
     /// Whether it builds the cluster, and so decides how and when each program runs.
-    pub own_cluster: bool,
+    own_cluster: bool,
     /// Whether the load balancer is HAProxy.
-    pub haproxy: bool,
+    haproxy: bool,
 }
 
 impl Capabilities {
+    pub const NATIVE: Self = Self {
+        name: "native",
+        workers: 0,
+        images: false,
+        slow_disks: true,
+        own_cluster: true,
+        haproxy: true,
+    };
+    pub const DOCKER: Self = Self { name: "docker", images: true, slow_disks: false, ..Self::NATIVE };
+    /// Before the cluster has been looked at.
+    pub const ATTACHED: Self = Self { name: "attach", slow_disks: false, own_cluster: false, ..Self::NATIVE };
+
+    pub(super) fn of(cluster: &DiscoveredCluster) -> Self {
+        Self {
+            workers: cluster.workers.len() as u16,
+            haproxy: cluster.balancer_file.is_some(),
+            ..Self::ATTACHED
+        }
+    }
+
     /// Why it cannot have a kind of fault at all.
     pub fn lacks(self, kind: &str) -> Option<&'static str> {
         match kind {
@@ -71,15 +95,15 @@ impl Capabilities {
         let (FaultKind::Kill(Kill { node, .. }) | FaultKind::Freeze(Freeze { node, .. })) = kind else {
             return Ok(());
         };
-        require(self.haproxy || !node.contains(&Selector::Node(Node::Lb)), "", NOT_HAPROXY)
+        require(self.haproxy || !node.contains(&Selector::Node(Node::LB)), "", NOT_HAPROXY)
     }
 
     fn check_cluster(self, cluster: &ClusterSpec) -> Checked {
         let built = |is_set: bool, key: &str| require(self.own_cluster || !is_set, key, NOT_OURS);
         for program in Tool::ALL {
-            let (binary, image, args) = cluster.program(program);
+            let ToolKeys { binary, version, image, args } = program.keys(cluster);
             let checked = built(binary.is_some(), "binary")
-                .and(built(cluster.version(program).is_some(), "version"))
+                .and(built(version.is_some(), "version"))
                 .and(built(image.is_some(), "image"))
                 .and(built(!args.is_empty(), "args"))
                 .and(require(
@@ -90,6 +114,7 @@ impl Capabilities {
             under(program.key(), checked)?;
         }
         let balancer = &cluster.load_balancer;
+        built(cluster.etcd.external.is_some(), "etcd/external")?;
         built(!cluster.services.is_empty(), "services")?;
         built(balancer.boot.is_some(), "load_balancer/boot")?;
         built(balancer.nofile.is_some(), "load_balancer/nofile")?;

@@ -2,21 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Master, adapt::move_file};
-use crate::lab::ProcessSpec;
-
-/// How an image starts HAProxy.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shipped {
-    /// Its entry point and command, after their first word.
-    pub args: Vec<String>,
-    /// Where it reads its configuration.
-    pub path: String,
-    /// What it has there. HAProxy's official image has nothing.
-    pub config: Option<String>,
-}
+use crate::{cluster::Shipped, lab::ProcessSpec};
 
 pub struct Command {
     shipped: Option<Shipped>,

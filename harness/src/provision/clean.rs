@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
+use super::attached;
 use crate::{
-    cluster,
     judge::words,
     lab::{
         attached::RestoreRecord,
@@ -44,7 +44,7 @@ async fn after(engine: &Engine, owner: Owner, leftovers: &Leftovers) -> Result<S
         let put_back = async {
             Engine::require_rights()?;
             record.restore(engine, owner).await?;
-            cluster::attached::leave(engine, &record.cluster, &owner.name()).await
+            attached::leave(engine, &record.cluster, &owner.name()).await
         };
         let ids: Vec<&str> = leftovers.containers.iter().map(|id| &id[..id.len().min(12)]).collect();
         let remedy = format!("`chaos clean` tries again, and `docker rm -f {}` gives up", ids.join(" "));

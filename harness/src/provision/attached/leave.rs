@@ -12,12 +12,7 @@ use serde_json::{Value, json};
 
 use super::{FIRST_LEADER, credentials, loopback};
 use crate::{
-    cluster::{
-        Call, Client, Endpoint, LIMIT, Pki,
-        etcd::{Gateway, leader_among},
-        http::Tls,
-        name_of, poll,
-    },
+    cluster::{Call, Client, Elected, Endpoint, Gateway, LIMIT, Pki, Tls, leader_among, name_of, poll},
     lab::{attached::ControlPlanes, docker::Engine},
     scenario::{ETCD_CLIENT_PORT, Http, User},
 };

@@ -4,15 +4,16 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 
-use super::{Interrupted, Observer, Signals, clean};
+use super::{BackendConfig, clean};
 use crate::{
-    cluster::{Binaries, balancer::Shipped},
+    cluster::{Binaries, Shipped},
+    history::Observer,
+    host::{Interrupted, Signals},
     judge::words,
     lab::{
-        attached::{HAPROXY_FILE, DiscoveredCluster},
+        attached::{DiscoveredCluster, haproxy},
         docker::{Containers, Engine, HOLDER, Image, Login, Owner, Permit, is_missing},
     },
-    runner::BackendConfig,
     scenario::{ImageName, Mirror, Plan, Tool},
     tools::{self, Found, banner},
 };
@@ -42,7 +43,11 @@ pub async fn tidy_engine(observer: &mut dyn Observer) -> Result<Engine> {
     Ok(engine)
 }
 
-pub fn for_attaching(discovered: DiscoveredCluster, signals: &Signals, observer: &mut dyn Observer) -> Result<BackendConfig> {
+pub fn for_attaching(
+    discovered: DiscoveredCluster,
+    signals: &Signals,
+    observer: &mut dyn Observer,
+) -> Result<BackendConfig> {
     wait_for(signals, async {
         let containers = Containers { engine: Engine::connect().await?, owner: Owner::new()? };
         Ok(BackendConfig::Attached(permit(&containers, observer).await?, Box::new(discovered)))
@@ -83,7 +88,7 @@ async fn binaries(
 ) -> Result<Binaries> {
     let mut binaries = Binaries::default();
     for program in Tool::ALL {
-        let (image, found) = match plan.scenario.cluster.program(program).1 {
+        let (image, found) = match program.keys(&plan.scenario.cluster).image {
             None => {
                 let Found { path, version } = tools::find_for(plan, program)?;
                 let image = host_image(&containers.engine, program.name(), &path, observer).await?;
@@ -161,7 +166,7 @@ async fn as_shipped(containers: &Containers, image: &Image) -> Result<(String, S
         .command
         .split_first()
         .with_context(|| format!("{} has no entry point or command", image.name))?;
-    let path = args.iter().skip_while(|word| *word != "-f").nth(1).map_or(HAPROXY_FILE, String::as_str);
+    let path = args.iter().skip_while(|word| *word != "-f").nth(1).map_or(haproxy::FILE, String::as_str);
     let config = match containers.read(image, path).await {
         Err(error) if error.downcast_ref().is_some_and(is_missing) => None,
         config => Some(config.with_context(|| format!("in {}", image.name))?),

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
-use super::{Balancer, Conditions, Master, Recipe, START_LIMIT, adapt, config::write_for_anyone};
+use super::{Conditions, Haproxy, Master, Recipe, START_LIMIT, adapt, config::write_for_anyone};
 use crate::{
     cluster::eventually,
     history::{Cap, Event, Projection, TrialStart},
@@ -31,11 +31,11 @@ fn has_usual_cap(version: &Version) -> bool {
     !version.is_before(3, 1) || matches!(version.numbers(), [3, 0, (4..)] | [2, 8, (11..)])
 }
 
-impl Balancer {
+impl Haproxy {
     /// Records a projection for each configuration that it starts on. Must end before the real start.
-    pub async fn project_memory(&self) {
+    pub(super) async fn project_memory(&self) {
         let recorder = &self.run.recorder;
-        let real = self.recipe.borrow().clone();
+        let real = self.reloader.recipe();
         for recipe in self.boot().iter().chain([&real]) {
             match self.project(recipe).await {
                 Ok(projection) => recorder.record(Event::Projection(projection)),
@@ -94,7 +94,7 @@ impl Balancer {
             small_pages: true,
             ..self.command.rehearse(&file, &master.flag(), &self.supervisor.spec)
         };
-        let process = self.run.lab.spawn(Node::Lb, &spec).await?;
+        let process = self.run.lab.spawn(Node::LB, &spec).await?;
         let measure = async || {
             let pid = *master.processes().await?.workers.first().context("it has no worker")?;
             let maxsock = master.maxsock(pid).await?;

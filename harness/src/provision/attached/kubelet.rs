@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
-    cluster::{Call, Cluster, Supervisor, eventually},
+    cluster::{Call, Cluster, Component, Supervisor, eventually},
     history::{Event, Exit, Micros},
     lab::{attached::Attached, procs},
-    scenario::{Node, Tool},
+    scenario::{Node, Program},
 };
 
 const PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -75,10 +75,15 @@ impl Kubelets {
 }
 
 impl Pod {
+    fn component(&self) -> Option<&dyn Component> {
+        let is_it = |supervisor: &Supervisor| {
+            supervisor.node == self.node && supervisor.program.name() == self.program
+        };
+        self.cluster.components().find(|component| is_it(component.supervisor()))
+    }
+
     fn supervisor(&self) -> Option<&Supervisor> {
-        self.cluster
-            .supervisors()
-            .find(|supervisor| supervisor.node == self.node && supervisor.program.name() == self.program)
+        self.component().map(Component::supervisor)
     }
 
     async fn follow(self: Rc<Self>) {
@@ -111,12 +116,13 @@ impl Pod {
     }
 
     async fn probe(self: Rc<Self>) {
-        let Some(supervisor) = self.supervisor() else { return };
+        let Some(component) = self.component() else { return };
+        let supervisor = component.supervisor();
         loop {
             sleep(PROBE_EVERY).await;
             let answer = match supervisor.program {
-                Tool::Apiserver => self.cluster.apiservers[&self.node].check("/livez", PROBE_EVERY).await,
-                _ => self.cluster.answers(supervisor).await,
+                Program::APISERVER => self.cluster.apiservers[&self.node].check("/livez", PROBE_EVERY).await,
+                _ => component.answers().await,
             };
             // One that is not there cannot be killed.
             let fails = answer.is_err() && supervisor.process().is_some();

@@ -1,0 +1,111 @@
+//! A cluster that the run builds, natively or on Docker.
+
+mod boot;
+
+use std::{fs, net::Ipv4Addr, path::Path, rc::Rc};
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use futures_util::{FutureExt, future::join_all};
+
+use super::{Order, Provisioner};
+use crate::{
+    cluster::{Apiserver, Cluster, Component, Etcd, Pki, RunContext, Supervisor, balancer},
+    history::Recorder,
+    judge::words::count,
+    lab::{
+        Backend, Disk,
+        docker::{Docker, Permit},
+        native::{Native, wiring::Wiring},
+    },
+    scenario::{FaultKind, Node, Program, derive_seed},
+};
+
+pub struct Built(Rc<Cluster>);
+
+/// How each program is started. With `slow_disks`, syncs can be delayed, at a small cost to each.
+fn component(
+    run: &Rc<RunContext>,
+    program: Program,
+    node: Node,
+    slow_disks: bool,
+) -> Result<Rc<dyn Component>> {
+    let disk = || slow_disks.then(|| Disk::new(derive_seed(run.plan.seed(), &format!("disk {node}"))));
+    let supervisor = |spec| Supervisor::new(run, program, node, spec);
+    Ok(match program {
+        Program::ETCD => Rc::new(Etcd::new(run, supervisor(Etcd::spec(run, node, disk())))),
+        Program::APISERVER => Rc::new(Apiserver::new(run, supervisor(Apiserver::spec(run, node)))),
+        Program::BALANCER => balancer::new(run)?,
+        _ => bail!("chaos has no way to start {program}"),
+    })
+}
+
+impl Built {
+    /// On Docker, if there is a permit for that.
+    pub async fn new(order: &Order, docker: Option<&Permit>, recorder: Recorder) -> Result<Self> {
+        let plan = &order.plan;
+        let single_packets = order.needs_single_packets();
+        let lab: Rc<dyn Backend> = if let Some(permit) = docker {
+            recorder.stage("making the nodes' containers");
+            Rc::new(Docker::new(permit, &plan.topology, single_packets).await?)
+        } else {
+            let programs = order.binaries.programs.values().map(|found| found.path.as_path());
+            let visible: Vec<&Path> = programs.chain([order.out.as_path(), plan.dir()]).collect();
+            Rc::new(Native::new(Wiring::build(&plan.topology, single_packets).await?, &visible)?)
+        };
+        let run = Rc::new(RunContext {
+            plan: plan.clone(),
+            binaries: order.binaries.clone(),
+            out: order.out.clone(),
+            pki: Pki::create(&*lab, &plan.topology)?,
+            lab,
+            confined_to: None,
+            loopback: Ipv4Addr::LOCALHOST.into(),
+            recorder,
+        });
+        let slow_disks = order.backend.capabilities().slow_disks
+            && (plan.scenario.environment.fsync.is_some()
+                || order.may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
+        let cluster = Cluster::new(&run, |program, node| component(&run, program, node, slow_disks))?;
+        cluster.components().try_for_each(|component| save_args(&run, component.supervisor()))?;
+        Ok(Self(Rc::new(cluster)))
+    }
+}
+
+/// In `config/`, under the name of its log.
+fn save_args(run: &RunContext, supervisor: &Supervisor) -> Result<()> {
+    let name = supervisor.spec.log.as_deref().and_then(Path::file_name).unwrap_or_default();
+    let file = run.out.join("config").join(name).with_extension("args");
+    let lines: String = supervisor.spec.args.iter().map(|arg| format!("{}\n", arg.display())).collect();
+    fs::write(&file, lines).with_context(|| format!("cannot write {}", file.display()))
+}
+
+#[async_trait(?Send)]
+impl Provisioner for Built {
+    fn cluster(&self) -> &Rc<Cluster> {
+        &self.0
+    }
+
+    async fn start(&self) -> Result<()> {
+        let cluster = &self.0;
+        for component in cluster.components() {
+            component.check_config().await?;
+        }
+        let control_planes = count(cluster.apiservers.len(), "control plane");
+        cluster.run.recorder.stage(match cluster.run.plan.scenario.cluster.etcd.external {
+            Some(nodes) => format!(
+                "starting etcd on {}, and kube-apiserver on {control_planes}",
+                count(nodes.into(), "node")
+            ),
+            None => format!("starting etcd and kube-apiserver on {control_planes}"),
+        });
+        let measured = join_all(cluster.components().map(Component::measure_start)).map(Ok);
+        tokio::try_join!(boot::start_control_planes(cluster), measured)?;
+        for component in cluster.components() {
+            if !component.supervisor().has_started() && component.supervisor().node != Node::LB {
+                component.start().await?;
+            }
+        }
+        Ok(())
+    }
+}

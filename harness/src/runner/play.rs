@@ -1,0 +1,152 @@
+//! One run from end to end: brings everything up, plays the phases, and winds down.
+
+use std::{fs, time::Duration};
+
+use anyhow::Result;
+use futures_util::future::OptionFuture;
+use tokio::sync::watch;
+
+use super::{Job, console, session::Session, timeline};
+use crate::{
+    cluster::{Cluster, Component, Supervisor, balancer, first_crash},
+    fault::Faults,
+    history::{Event, Recorder},
+    lab::network::Network,
+    load::Loads,
+    monitor::{self, FdSnapshot},
+    provision::{Provisioner, provision},
+    scenario::{Check, Metric},
+};
+
+const INTERRUPTED: &str = "it was interrupted";
+/// How long a run that was stopped waits for each thing that is still under way.
+const HASTE: Duration = Duration::from_secs(2);
+const HEAL_LIMIT: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+pub struct Ending {
+    pub cut_short: Option<String>,
+    /// Of an interactive command.
+    pub status: Option<i32>,
+}
+
+impl Ending {
+    fn early(reason: impl Into<String>) -> Self {
+        Self { cut_short: Some(reason.into()), status: None }
+    }
+}
+
+pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>) -> Result<Ending> {
+    let plan = &job.order.plan;
+    let provisioner = provision(&job.order, recorder.clone()).await?;
+    let cluster = provisioner.cluster();
+    let network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
+    plan.warnings.iter().for_each(|warning| recorder.caveat(warning));
+    let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
+    let mut session = tokio::select! {
+        session = bring_up(job, &*provisioner, network) => match session? {
+            Ok(session) => session,
+            Err(ending) => return Ok(ending),
+        },
+        _ = cluster.balancer.supervisor().crashed() => return Ok(Ending::early("the load balancer exited")),
+        () = stopped() => return Ok(Ending::early(INTERRUPTED)),
+    };
+
+    session.loads.start()?;
+    let play = async {
+        match &job.interactive {
+            Some(command) => console::serve(&session, command)
+                .await
+                .map(|status| Ending { cut_short: None, status: Some(status) }),
+            None => Ok(Ending { cut_short: timeline::play(&session).await.err(), status: None }),
+        }
+    };
+    let ending = tokio::select! {
+        ending = play => ending?,
+        crashed = unexpected_crash(cluster), if job.interactive.is_none() => Ending::early(format!("{crashed} exited")),
+        () = stopped() => Ending::early(INTERRUPTED),
+    };
+    wind_down(session, &*provisioner, ending.cut_short.is_some() || job.interactive.is_some()).await;
+    Ok(ending)
+}
+
+/// The inner error is a finding about the load balancer, which ends the run but is no failure to run.
+async fn bring_up(
+    job: &Job,
+    provisioner: &dyn Provisioner,
+    network: Network,
+) -> Result<Result<Session, Ending>> {
+    let cluster = provisioner.cluster();
+    let recorder = &cluster.run.recorder;
+    let balancer = &cluster.balancer;
+    provisioner.start().await?;
+    // Only now, so that its first health checks find the apiservers well.
+    if let Err(error) = async {
+        balancer.start().await?;
+        balancer::wait_serving(cluster).await
+    }
+    .await
+    {
+        if balancer.supervisor().process().is_none() && balancer.supervisor().has_started() {
+            balancer.supervisor().crashed().await;
+            return Ok(Err(Ending::early("the load balancer exited")));
+        }
+        recorder.record(Event::NeverServed { t: recorder.now(), reason: format!("{error:#}") });
+        return Ok(Err(Ending::early("the load balancer never served")));
+    }
+    recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
+    let fd_snapshot = FdSnapshot::begin(cluster).await;
+    let cpu = monitor::start(cluster);
+
+    let calm = cluster.set_up().await?;
+    let mut loads = Loads::prepare(cluster.clone()).await?;
+    let faults = Faults::start(cluster.clone(), network.into());
+    faults.establish_environment().await;
+    loads.warm_up().await?;
+    tokio::time::sleep_until(calm).await;
+    save_etcd_metrics(cluster, "start").await;
+    let capabilities = job.order.backend.capabilities();
+    Ok(Ok(Session { cluster: cluster.clone(), capabilities, faults, loads, cpu, fd_snapshot }))
+}
+
+/// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
+async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
+    let is_expected = |supervisor: &Supervisor| {
+        let allows =
+            |check: &Check| check.holds(1.0) && check.labels.node.is_none_or(|node| node == supervisor.node);
+        cluster
+            .run
+            .plan
+            .scenario
+            .all_checks()
+            .any(|check| check.metric == Metric::Crashes(supervisor.program) && allows(check))
+    };
+    let supervisors: Vec<&Supervisor> = cluster
+        .components()
+        .map(Component::supervisor)
+        .filter(|supervisor| !is_expected(supervisor))
+        .collect();
+    if supervisors.is_empty() { std::future::pending().await } else { first_crash(supervisors).await.0 }
+}
+
+async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bool) {
+    let Session { cluster, faults, loads, fd_snapshot, .. } = session;
+    cluster.run.recorder.stage("finishing");
+    let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
+    loads.stop(in_haste.then_some(HASTE)).await;
+    tokio::join!(
+        OptionFuture::from(fd_snapshot.map(|fd_snapshot| fd_snapshot.end(&cluster))),
+        OptionFuture::from((!in_haste).then(|| provisioner.finish())),
+        save_etcd_metrics(&cluster, "end")
+    );
+}
+
+/// For `chaos calibrate`, and for whoever wants etcd's own view.
+async fn save_etcd_metrics(cluster: &Cluster, moment: &str) {
+    for (node, etcd) in &cluster.etcds {
+        if let Ok(page) = etcd.metrics().await {
+            let _ =
+                fs::write(cluster.run.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);
+        }
+    }
+}

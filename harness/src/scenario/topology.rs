@@ -1,0 +1,138 @@
+//! A run's nodes: their names, groups and addresses, and what runs on each.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ClusterSpec, Group, IpFamily, Node, Program, Selector};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Topology {
+    machines: Vec<Machine>,
+    family: IpFamily,
+    /// Until it is known where a scenario will run, it may name any worker.
+    pub may_gain_workers: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Machine {
+    node: Node,
+    groups: Vec<Group>,
+    programs: Vec<Program>,
+}
+
+impl Topology {
+    /// The nodes that a scenario's `cluster` asks for.
+    pub fn of(cluster: &ClusterSpec) -> Self {
+        let mut topology = Self::bare([Node::CLIENT], cluster.ip_family);
+        topology.may_gain_workers = true;
+        topology.add(Node::LB, &[], &[Program::BALANCER]);
+        for node in (1..=cluster.control_planes).map(Node::control_plane) {
+            if cluster.etcd.external.is_some() {
+                topology.add(node, &[Group::ControlPlanes], &[Program::APISERVER]);
+            } else {
+                topology.add(
+                    node,
+                    &[Group::ControlPlanes, Group::EtcdMembers],
+                    &[Program::ETCD, Program::APISERVER],
+                );
+            }
+        }
+        for node in (1..=cluster.etcd.external.unwrap_or(0)).map(Node::etcd) {
+            topology.add(node, &[Group::EtcdMembers], &[Program::ETCD]);
+        }
+        topology
+    }
+
+    /// Nodes that run nothing.
+    pub fn bare(nodes: impl IntoIterator<Item = Node>, family: IpFamily) -> Self {
+        let mut topology = Self { machines: Vec::new(), family, may_gain_workers: false };
+        nodes.into_iter().for_each(|node| topology.add(node, &[], &[]));
+        topology
+    }
+
+    pub fn add(&mut self, node: Node, groups: &[Group], programs: &[Program]) {
+        self.machines.push(Machine { node, groups: groups.to_vec(), programs: programs.to_vec() });
+    }
+
+    /// With this many workers, and never more.
+    pub fn with_workers(mut self, count: u16) -> Self {
+        (1..=count).for_each(|number| self.add(Node::worker(number), &[Group::Workers], &[]));
+        Self { may_gain_workers: false, ..self }
+    }
+
+    pub fn family(&self) -> IpFamily {
+        self.family
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.machines.iter().map(|machine| machine.node).collect()
+    }
+
+    pub fn group(&self, group: Group) -> Vec<Node> {
+        let machines = self.machines.iter().filter(|machine| machine.groups.contains(&group));
+        machines.map(|machine| machine.node).collect()
+    }
+
+    pub fn programs(&self, node: Node) -> &[Program] {
+        self.machines.iter().find(|machine| machine.node == node).map_or(&[], |machine| &machine.programs)
+    }
+
+    pub fn runs(&self, node: Node, program: Program) -> bool {
+        self.programs(node).contains(&program)
+    }
+
+    /// The etcd members that a node's apiserver uses: its own where it has one, and otherwise all.
+    pub fn etcd_for(&self, node: Node) -> Vec<Node> {
+        if self.runs(node, Program::ETCD) { vec![node] } else { self.group(Group::EtcdMembers) }
+    }
+
+    /// Every node that a selector could come to mean. `any` draws from the group given.
+    pub fn candidates(&self, selector: Selector, any: Group) -> Vec<Node> {
+        let members = self.group(Group::EtcdMembers);
+        match selector {
+            Selector::Node(node) if self.may_gain_workers && node.is_like(Node::worker(1)) => vec![node],
+            Selector::Node(node) => self.nodes().into_iter().filter(|known| *known == node).collect(),
+            Selector::Group(Group::Workers) if self.may_gain_workers => {
+                vec![Node::worker(1), Node::worker(2)]
+            }
+            Selector::Group(group) => self.group(group),
+            Selector::Any => self.group(any),
+            Selector::Follower | Selector::Followers if members.len() == 1 => Vec::new(),
+            Selector::Leader | Selector::Follower | Selector::Followers => members,
+        }
+    }
+
+    /// On the native backend. They are the same in every run, which is safe since no two runs share a network.
+    pub fn addresses(&self) -> BTreeMap<Node, IpAddr> {
+        let address = |host: u8| match self.family {
+            IpFamily::Ipv4 => IpAddr::from(Ipv4Addr::new(10, 213, 0, host)),
+            IpFamily::Ipv6 => Ipv6Addr::new(0xfd00, 0xc4a0, 0, 0, 0, 0, 0, host.into()).into(),
+        };
+        // So that cp1 ends in 11.
+        let hosts = [2, 3].into_iter().chain(11..u8::MAX);
+        self.nodes().into_iter().zip(hosts.map(address)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn roles_and_apiservers_follow_etcd_to_its_own_nodes() {
+        let mut cluster = ClusterSpec { control_planes: 2, ..ClusterSpec::default() };
+        let cp2 = Node::control_plane(2);
+        assert_eq!(Topology::of(&cluster).etcd_for(cp2), [cp2]);
+
+        cluster.etcd.external = Some(3);
+        let topology = Topology::of(&cluster);
+        let members = [1, 2, 3].map(Node::etcd);
+        assert_eq!(topology.etcd_for(cp2), members);
+        assert_eq!(topology.candidates(Selector::Leader, Group::ControlPlanes), members);
+        assert_eq!(topology.addresses()[&cp2].to_string(), "10.213.0.12");
+    }
+}
