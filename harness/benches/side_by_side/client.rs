@@ -9,13 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chaos::scenario::{IpFamily, Topology};
 use chaos::{
     cluster::{Call, Client, Endpoint, Pki, eventually},
     history::{Event, Outcome, Request, Writer},
     lab::{Backend, native::Native},
     load::open_loop::{OpenLoop, Shot},
-    scenario::{Http, Rate, Time, User},
+    scenario::{Http, IpFamily, Rate, Time, Topology, User},
 };
 use nix::sys::{
     resource::{UsageWho, getrusage},

@@ -2,6 +2,7 @@
 
 mod client;
 mod delay;
+mod large_lab;
 mod whole_run;
 
 use std::{env, process::Command};
@@ -29,9 +30,12 @@ fn main() {
     }
     let wants = |part: &str| args.is_empty() || args.iter().any(|arg| arg == part);
     // A user namespace takes from root what an ordinary user lacks: real-time priority and large buffers.
-    for (part, wrapper) in
-        [("client", &["env"][..]), ("delay", &["env"]), ("delay-without-root", &["unshare", "-Ur"])]
-    {
+    for (part, wrapper) in [
+        ("client", &["env"][..]),
+        ("large-lab", &["env"]),
+        ("delay", &["env"]),
+        ("delay-without-root", &["unshare", "-Ur"]),
+    ] {
         if wants(part) {
             println!("\n{part}");
             let mut command = Command::new(wrapper[0]);
@@ -47,6 +51,9 @@ fn main() {
 
 fn inside(part: &str) {
     chaos::lab::runtime().unwrap().block_on(async {
+        if part == "large-lab" {
+            return large_lab::measure().await;
+        }
         let wiring =
             Wiring::build(&Topology::bare([CLIENT, Node::LB, SERVER], IpFamily::Ipv4), false).await.unwrap();
         let lab = Native::new(wiring, &[]).unwrap();

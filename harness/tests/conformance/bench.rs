@@ -1,7 +1,7 @@
 //! Three nodes on a real bridge, and ways to send traffic between them.
 
 use std::{
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     process::Command,
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
@@ -14,6 +14,8 @@ use chaos::{
     },
     scenario::{IpFamily, Node, Topology},
 };
+use futures_util::TryStreamExt;
+use rtnetlink::packet_route::neighbour::NeighbourState;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 pub const A: Node = Node::control_plane(1);
@@ -91,6 +93,30 @@ impl Bench {
 
     pub fn address(&self, (node, port): (Node, u16)) -> SocketAddr {
         SocketAddr::new(self.wiring.hosts[&node].address, port)
+    }
+
+    /// Gives the address to one node alone. All forget who had it, as they do when its new holder announces it.
+    pub async fn move_address(&self, address: IpAddr, to: Node) {
+        for (&node, host) in &self.wiring.hosts {
+            let open = || {
+                rtnetlink::new_connection().map(|(connection, handle, _)| (tokio::spawn(connection), handle))
+            };
+            let (_, netlink) = host.namespace.enter(open).await.unwrap();
+            let held = netlink.address().get().set_address_filter(address).execute();
+            for found in held.try_collect::<Vec<_>>().await.unwrap() {
+                netlink.address().del(found).execute().await.unwrap();
+            }
+            for entry in netlink.neighbours().get().execute().try_collect::<Vec<_>>().await.unwrap() {
+                if ![NeighbourState::Permanent, NeighbourState::Noarp].contains(&entry.header.state) {
+                    netlink.neighbours().del(entry).execute().await.unwrap();
+                }
+            }
+            if node == to {
+                let link =
+                    netlink.link().get().match_name("eth0".to_owned()).execute().try_next().await.unwrap();
+                netlink.address().add(link.unwrap().header.index, address, 32).execute().await.unwrap();
+            }
+        }
     }
 
     pub async fn send(&self, flow: Flow) -> Arrivals {

@@ -86,6 +86,41 @@ pub async fn overlapping_faults_add_up_and_heal_alone(shaper: ShaperChoice) {
     }
 }
 
+pub async fn routes_that_share_a_lane_part_and_join_again(shaper: ShaperChoice) {
+    let bench = Bench::new(shaper, IpFamily::Ipv4, false).await;
+    let routes = [B, C].map(|to| Route { from: A, to, port: None });
+    let expect = async |to_b: u64, to_c: u64| {
+        assert_delay(bench.delay((A, 0), (B, 0)).await, to_b);
+        assert_delay(bench.delay((A, 0), (C, 0)).await, to_c);
+        for measured in bench.network.measure(&routes, || true).await.unwrap() {
+            assert!(measured.is_as_expected(), "{measured:?}");
+        }
+    };
+    bench.network.impair(1, routes.map(|route| (route, delay(30))).into()).await.unwrap();
+    expect(30, 30).await;
+    bench.impair(2, A, C, None, delay(40)).await;
+    expect(30, 70).await;
+    bench.network.heal(2).await.unwrap();
+    expect(30, 30).await;
+    bench.network.heal(1).await.unwrap();
+    expect(0, 0).await;
+}
+
+pub async fn an_address_that_moves_meets_its_holders_rules(shaper: ShaperChoice) {
+    let bench = Bench::with(shaper, Effect { loss: Percent::ALL, ..Effect::default() }).await;
+    let shared = "10.213.0.200:9".parse::<std::net::SocketAddr>().unwrap();
+    let connect =
+        |limit: u64| tokio::time::timeout(ms(limit), bench.wiring.hosts[&A].namespace.connect(shared));
+    let refused =
+        async || connect(10_000).await.unwrap().unwrap_err().kind() == std::io::ErrorKind::ConnectionRefused;
+    bench.move_address(shared.ip(), C).await;
+    assert!(refused().await);
+    bench.move_address(shared.ip(), B).await;
+    assert!(connect(300).await.is_err(), "it slipped through the partition");
+    bench.network.heal(1).await.unwrap();
+    assert!(refused().await);
+}
+
 pub async fn a_partition_is_silent_and_heals(shaper: ShaperChoice) {
     for family in FAMILIES {
         let bench = Bench::new(shaper, family, false).await;

@@ -27,6 +27,8 @@ suite! {
     the_delay_asked_is_the_delay_measured,
     only_the_matching_destination_port_and_direction_are_shaped,
     overlapping_faults_add_up_and_heal_alone,
+    routes_that_share_a_lane_part_and_join_again,
+    an_address_that_moves_meets_its_holders_rules,
     a_partition_is_silent_and_heals,
     changing_rules_loses_no_packet,
     the_harness_confirms_what_is_there,

@@ -138,7 +138,7 @@ proptest! {
         let names_it = |route: &Route| (route.from, route.to) == (packet.from, packet.to) && (route.port.is_none() || route.port == packet.port);
         let effects: Vec<&Effect> = faults.iter().flatten().filter(|(route, _)| names_it(route)).map(|(_, effect)| effect).collect();
         // In either order.
-        for rules in [Rules::of(faults.iter()), Rules::of(faults.iter().rev())] {
+        for rules in [Rules::of(&(0..).zip(faults.iter().cloned()).collect()), Rules::of(&(0..).zip(faults.iter().rev().cloned()).collect())] {
             prop_assert_eq!(rules.matching(packet).is_some(), !effects.is_empty());
             let met = rules.matching(packet).map(|(_, effect)| effect.clone()).unwrap_or_default();
             prop_assert_eq!(met.delay, effects.iter().map(|effect| effect.delay).sum::<Duration>());

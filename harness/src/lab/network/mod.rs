@@ -27,7 +27,7 @@ pub use self::{
     dismantle::{dismantle, has_filters},
     effect::{Effect, Noise, normal_quantile},
     probe::{Measurement, PROBES},
-    rules::{Impairment, Route, Rules},
+    rules::{Bundle, Impairment, Route, Rules},
 };
 use super::Host;
 use crate::scenario::Node;
@@ -80,7 +80,7 @@ struct State {
     active: BTreeMap<u32, Impairment>,
     /// What the kernel has, which after an error may lag behind `active`.
     applied: Rules,
-    lanes: BTreeMap<Route, Lane>,
+    lanes: BTreeMap<Bundle, Lane>,
 }
 
 impl Network {
@@ -119,38 +119,38 @@ impl Network {
 
     /// Adds before it removes, so that no packet slips between two rules.
     async fn reconcile(&self, state: &mut State) -> Result<()> {
-        let wanted = Rules::of(state.active.values());
-        for (&route, effect) in &wanted.0 {
-            if state.applied.0.get(&route) != Some(effect) {
-                self.apply(state, route, effect)
-                    .await
-                    .with_context(|| format!("cannot shape packets from {route}"))?;
-                state.applied.0.insert(route, effect.clone());
+        let wanted = Rules::of(&state.active);
+        for (bundle, effect) in &wanted.0 {
+            if state.applied.0.get(bundle) != Some(effect) {
+                let applied = self.apply(state, bundle, effect).await;
+                applied.with_context(|| format!("cannot shape packets from {}", bundle.from))?;
+                state.applied.0.insert(bundle.clone(), effect.clone());
             }
         }
-        let stale: Vec<Route> =
-            state.applied.0.keys().filter(|route| !wanted.0.contains_key(route)).copied().collect();
-        for route in stale {
-            state.lanes[&route]
+        let stale: Vec<Bundle> =
+            state.applied.0.keys().filter(|bundle| !wanted.0.contains_key(bundle)).cloned().collect();
+        for bundle in stale {
+            state.lanes[&bundle]
                 .release()
                 .await
-                .with_context(|| format!("cannot remove the rule for {route}"))?;
-            state.applied.0.remove(&route);
+                .with_context(|| format!("cannot remove a rule on {}", bundle.from))?;
+            state.applied.0.remove(&bundle);
         }
         Ok(())
     }
 
-    async fn apply(&self, state: &mut State, route: Route, effect: &Effect) -> Result<()> {
+    async fn apply(&self, state: &mut State, bundle: &Bundle, effect: &Effect) -> Result<()> {
         let number = state.lanes.len() as u16;
-        let lane = match state.lanes.entry(route) {
+        let lane = match state.lanes.entry(bundle.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let (host, destination) = (&self.hosts[&route.from], self.hosts[&route.to].address);
-                entry.insert(Lane::build(host, number, destination, route.port, self.shaper.exit()).await?)
+                let host = &self.hosts[&bundle.from];
+                let destinations = bundle.to.iter().map(|node| self.hosts[node].mac).collect();
+                entry.insert(Lane::build(host, number, destinations, bundle.port, self.shaper.exit()).await?)
             }
         };
         self.shaper.set(lane, effect).await?;
-        if !state.applied.0.contains_key(&route) {
+        if !state.applied.0.contains_key(bundle) {
             lane.steer().await?;
         }
         Ok(())
@@ -175,16 +175,26 @@ impl Network {
     /// No rule changes until the probes have met theirs.
     async fn probe(&self, routes: &[Route]) -> Result<Vec<Measurement>> {
         let state = self.state.lock().await;
-        let rules = Rules::of(state.active.values());
+        let rules = Rules::of(&state.active);
         let effect =
             |&route: &Route| rules.matching(route).map(|(_, effect)| effect.clone()).unwrap_or_default();
         let expected: Vec<Effect> = routes.iter().map(effect).collect();
-        let before = self.read_back(&state, routes).await?;
-        let after = async move { self.read_back(&state, routes).await };
+        let bundles: Vec<Option<&Bundle>> =
+            routes.iter().map(|&route| Some(rules.matching(route)?.0)).collect();
+        let before = self.read_back(&state, &rules, &bundles).await?;
+        let after = async {
+            let readings = self.read_back(&state, &rules, &bundles).await;
+            drop(state);
+            readings
+        };
         let probes = Probes::open(&self.hosts, routes).await.context("cannot open the probes' sockets")?;
         let (delays, after) = probes.exchange(&expected, after).await.context("cannot send probes")?;
-        let counted = before.into_iter().zip(after?).map(|(before, after)| {
-            Some(Reading { packets: after?.packets.saturating_sub(before?.packets), ..after? })
+        let after = after?;
+        // A lane counts the probes of all its routes, and each is given its share.
+        let counted = bundles.iter().map(|&bundle| {
+            let sharing = bundles.iter().filter(|other| **other == bundle).count() as u64;
+            let packets = after[bundle?].packets.saturating_sub(before[bundle?].packets);
+            Some(Reading { packets: packets / sharing, ..after[bundle?] })
         });
         let parts = routes.iter().zip(expected).zip(delays).zip(counted);
         Ok(parts
@@ -192,26 +202,33 @@ impl Network {
             .collect())
     }
 
-    /// How many packets have met the rules for these routes.
+    /// How many packets have ever gone through a lane that these routes have had.
     pub async fn packets(&self, routes: &[Route]) -> Result<u64> {
-        let readings = self.read_back(&*self.state.lock().await, routes).await?;
-        Ok(readings.into_iter().flatten().map(|reading| reading.packets).sum())
+        let state = self.state.lock().await;
+        let mut packets = 0;
+        for (_, lane) in
+            state.lanes.iter().filter(|(bundle, _)| routes.iter().any(|&route| bundle.has(route)))
+        {
+            packets += self.shaper.read_back(lane, &Effect::default()).await?.packets;
+        }
+        Ok(packets)
     }
 
-    /// For each route, the rule that should match it, if any should.
-    async fn read_back(&self, state: &State, routes: &[Route]) -> Result<Vec<Option<Reading>>> {
-        let (rules, mut readings) = (Rules::of(state.active.values()), Vec::new());
-        for &route in routes {
-            readings.push(
-                match rules.matching(route).map(|(rule, effect)| (state.lanes.get(rule), effect)) {
-                    None => None,
-                    Some((None, _)) => Some(Reading::default()),
-                    Some((Some(lane), effect)) => {
-                        let reading = self.shaper.read_back(lane, effect).await?;
-                        Some(Reading { agrees: reading.agrees && lane.is_steered().await?, ..reading })
-                    }
-                },
-            );
+    /// The rule of each of these bundles, as the kernel and the shaper have it.
+    async fn read_back<'a>(
+        &self,
+        state: &State,
+        rules: &'a Rules,
+        bundles: &[Option<&Bundle>],
+    ) -> Result<BTreeMap<&'a Bundle, Reading>> {
+        let mut readings = BTreeMap::new();
+        for (bundle, effect) in rules.0.iter().filter(|(bundle, _)| bundles.contains(&Some(bundle))) {
+            let mut reading = Reading::default();
+            if let Some(lane) = state.lanes.get(bundle) {
+                reading = self.shaper.read_back(lane, effect).await?;
+                reading.agrees &= lane.is_steered().await?;
+            }
+            readings.insert(bundle, reading);
         }
         Ok(readings)
     }

@@ -4,8 +4,11 @@
 //! into its near end; the shaper holds them there or at the far end; a second filter redirects what comes
 //! out back to the interface, where a third lets it pass. A lane stays for the whole run, so packets that it
 //! still holds when its rule goes are delivered.
+//!
+//! Rules match the hardware address of a packet's next hop. So they cover every address that a node has or routes
+//! for, in both families, and an address that moves meets the rules of the node that holds it.
 
-use std::{io, net::IpAddr};
+use std::io;
 
 use anyhow::{Context, Result};
 use rtnetlink::{
@@ -53,7 +56,7 @@ pub struct Lane {
     pub far: u32,
     /// Unique in the run.
     pub number: u16,
-    destination: IpAddr,
+    destinations: Vec<[u8; 6]>,
     port: Option<u16>,
 }
 
@@ -62,7 +65,7 @@ impl Lane {
     pub async fn build(
         host: &Host,
         number: u16,
-        destination: IpAddr,
+        destinations: Vec<[u8; 6]>,
         port: Option<u16>,
         exit: End,
     ) -> Result<Self> {
@@ -73,7 +76,10 @@ impl Lane {
         let (far, near) = (netlink.bring_up(&names[1]).await?, netlink.bring_up(&names[0]).await?);
         netlink.index(&names[1]).await?;
         let interface = host.interface;
-        let exit_index = [near, far][exit as usize];
+        let (exit_index, exit_name) = match exit {
+            End::Near => (near, &names[0]),
+            End::Far => (far, &names[1]),
+        };
 
         let modules = "try `sudo modprobe -a sch_ingress cls_u32 act_mirred`";
         for index in [interface, exit_index] {
@@ -81,7 +87,7 @@ impl Lane {
                 .await
                 .with_context(|| format!("cannot add a clsact qdisc: {modules}"))?;
         }
-        let from_lane = TcFilterU32Option::Indev(format!("{}\0", names[exit as usize]).into_bytes());
+        let from_lane = TcFilterU32Option::Indev(format!("{exit_name}\0").into_bytes());
         let all = libc::ETH_P_ALL as u16;
         for (message, action) in [
             (filter(interface, EGRESS, RETURNING, all), from_lane),
@@ -90,7 +96,7 @@ impl Lane {
             let added = add_filter(netlink, message, vec![TcU32Key::default()], action).await;
             added.with_context(|| format!("cannot add a u32 filter: {modules}"))?;
         }
-        Ok(Self { host: host.clone(), near, far, number, destination, port })
+        Ok(Self { host: host.clone(), near, far, number, destinations, port })
     }
 
     pub fn netlink(&self) -> &Netlink {
@@ -100,28 +106,31 @@ impl Lane {
     /// All of this lane's filters share one priority, by which they are found and removed.
     fn filter(&self) -> TcMessage {
         let priority = self.number + if self.port.is_some() { WITH_PORT } else { WITHOUT_PORT };
-        let protocol = if self.destination.is_ipv4() { libc::ETH_P_IP } else { libc::ETH_P_IPV6 };
-        filter(self.host.interface, EGRESS, priority, protocol as u16)
+        filter(self.host.interface, EGRESS, priority, libc::ETH_P_ALL as u16)
     }
 
     pub async fn steer(&self) -> io::Result<()> {
         // Offsets count from the IP header. Nothing in the lab sends IP options or extension headers.
-        let (octets, address_offset, ports_offset) = match self.destination {
-            IpAddr::V4(address) => (address.octets().to_vec(), 16, 20),
-            IpAddr::V6(address) => (address.octets().to_vec(), 24, 40),
-        };
-        let words = octets.as_chunks().0.iter().zip((address_offset..).step_by(4));
-        let address: Vec<TcU32Key> =
-            words.map(|(word, offset)| key(offset, u32::from_be_bytes(*word), u32::MAX)).collect();
-        let alternatives = match self.port.map(u32::from) {
-            Some(port) => {
-                vec![Some(key(ports_offset, port << 16, 0xffff_0000)), Some(key(ports_offset, port, 0xffff))]
+        let mut kinds = Vec::new();
+        for (protocol, ports) in [(libc::ETH_P_IP, 20), (libc::ETH_P_IPV6, 40)] {
+            let family = key(-4, protocol as u32, 0xffff);
+            match self.port.map(u32::from) {
+                Some(port) => {
+                    kinds.push(vec![family.clone(), key(ports, port << 16, 0xffff_0000)]);
+                    kinds.push(vec![family, key(ports, port, 0xffff)]);
+                }
+                None => kinds.push(vec![family]),
             }
-            None => vec![None],
-        };
-        for port in alternatives {
-            let keys = address.iter().cloned().chain(port).collect();
-            add_filter(self.netlink(), self.filter(), keys, redirect(self.near)).await?;
+        }
+        for &[a, b, c, d, e, f] in &self.destinations {
+            let hop = [
+                key(-14, u32::from_be_bytes([a, b, c, d]), u32::MAX),
+                key(-10, u32::from_be_bytes([e, f, 0, 0]), 0xffff_0000),
+            ];
+            for kind in &kinds {
+                add_filter(self.netlink(), self.filter(), [&hop, &kind[..]].concat(), redirect(self.near))
+                    .await?;
+            }
         }
         Ok(())
     }
