@@ -57,7 +57,11 @@ pub(super) fn exists(path: &str, selector: Selector, topology: &Topology) -> Che
         let all = Selector::WORDS.into_iter().chain(topology.nodes().into_iter().map(Selector::Node));
         unknown("node", &selector.to_string(), &all.map(|name| name.to_string()).collect::<Vec<_>>())
     };
-    require(!topology.candidates(selector, Group::ControlPlanes).is_empty(), path, message)
+    require(
+        !topology.candidates(selector, Group::ControlPlanes).is_empty(),
+        format!("{path}/={selector}"),
+        message,
+    )
 }
 
 pub(super) fn control_plane(path: &str, selector: Selector, topology: &Topology) -> Checked {

@@ -76,7 +76,8 @@ impl Yaml {
         self.entries().iter().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
     }
 
-    /// The span of the value at a path such as `phases/0/for`, or of as much of the path as exists.
+    /// The span of the value at a path such as `phases/0/for`, or of as much of the path as exists. A last step
+    /// of `=text` means that text, anywhere below.
     pub fn locate(&self, path: &str) -> Span {
         let (mut node, mut span) = (self, self.span);
         for step in path.split('/') {
@@ -85,10 +86,15 @@ impl Yaml {
             } else if let Some(item) = step.parse().ok().and_then(|index: usize| node.items().get(index)) {
                 (node, span) = (item, item.span);
             } else {
-                break;
+                return step.strip_prefix('=').and_then(|text| node.find(text)).unwrap_or(span);
             }
         }
         span
+    }
+
+    fn find(&self, text: &str) -> Option<Span> {
+        let is_it = self.text().is_some_and(|own| own.trim().eq_ignore_ascii_case(text));
+        if is_it { Some(self.span) } else { self.items().iter().find_map(|item| item.find(text)) }
     }
 
     fn children(&self) -> impl Iterator<Item = &Yaml> {
