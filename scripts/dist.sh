@@ -18,7 +18,7 @@ name=chaos-$("$binary" --version | cut -d ' ' -f 2)-linux-$(uname -m)
 folder=$target/dist/$name
 rm -rf "$folder"
 mkdir -p "$folder/completions"
-cp -r "$binary" README.md LICENSE docs "$folder"
+cp -r "$binary" README.md CONTRIBUTING.md LICENSE docs "$folder"
 "$binary" completions bash >"$folder/completions/chaos.bash"
 "$binary" completions fish >"$folder/completions/chaos.fish"
 "$binary" completions zsh >"$folder/completions/_chaos"
