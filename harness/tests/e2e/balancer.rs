@@ -215,3 +215,13 @@ fn a_cap_that_only_haproxy_knows_of_is_measured() {
     assert!((890_000..=900_000).contains(&cap), "{cap}");
     assert!((40e6..100e6).contains(&run.metric("lb.projected_memory")));
 }
+
+#[test]
+fn a_reload_to_a_file_whose_maxconn_does_not_apply_fails_on_its_projection() {
+    let config = format!("global\n.if defined(NEVER)\n  maxconn 100\n.endif\n{BARE}{API}");
+    let phases =
+        "phases: [{for: 1s, faults: [reload: {template: lb.cfg}]}]\nchecks: [lb.projected_memory < 48MiB]";
+    small("preset: stock", phases, &[("lb.cfg", &config)])
+        .fails_on(&["lb.projected_memory < 48MiB"])
+        .says("findings", "lb.cfg has no `maxconn`");
+}

@@ -56,11 +56,18 @@ pub struct Adapted {
 pub fn adapt(original: &str, conditions: Conditions<'_>) -> Adapted {
     let mut adapted = Adapted::default();
     let (mut section, has_resolvers) = ("", original.contains("resolvers "));
+    let mut open_ifs = 0;
     for line in original.lines() {
         let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
         section = words.first().filter(|word| SECTIONS.contains(word)).unwrap_or(&section);
-        let global =
-            if section == "global" { adapt_global(line, &words, conditions, &mut adapted.cap) } else { None };
+        match words.first() {
+            Some(&".if") => open_ifs += 1,
+            Some(&".endif") => open_ifs -= 1,
+            _ => {}
+        }
+        // Only HAProxy knows whether a condition holds, so a bound under one has to be measured.
+        let cap = if open_ifs == 0 { &mut adapted.cap } else { &mut None };
+        let global = if section == "global" { adapt_global(line, &words, conditions, cap) } else { None };
         match global.or_else(|| adapt_anywhere(line, &words, conditions, has_resolvers)) {
             Some((changed, caveat)) => {
                 adapted.text.push_str(&changed);
@@ -97,7 +104,7 @@ fn adapt_global(line: &str, words: &[&str], conditions: Conditions<'_>, cap: &mu
         ["server-state-file", path] | ["stats", "socket", path, ..] => relocate(line, path, conditions),
         [key @ ("maxconn" | "ulimit-n" | "fd-hard-limit"), value] => {
             let (each, spare) = if key == "maxconn" { (2, OVERHEAD.min(limit / 8)) } else { (1, 0) };
-            let descriptors = value.parse::<u64>().ok().filter(|value| *value > 0)?.saturating_mul(each);
+            let descriptors = number(value).filter(|value| *value > 0)?.saturating_mul(each);
             // Of two `maxconn`s HAProxy keeps the first.
             let is_repeat = |cap: &Cap| {
                 key == "maxconn" && cap.setting.as_ref().is_some_and(|first| first.starts_with(key))
@@ -114,6 +121,13 @@ fn adapt_global(line: &str, words: &[&str], conditions: Conditions<'_>, cap: &mu
         }
         _ => None,
     }
+}
+
+/// Also in quotes, or as the default of a variable: HAProxy gets an empty environment.
+fn number(word: &str) -> Option<u64> {
+    let text = word.trim_matches(['"', '\'']);
+    let default = || Some(text.strip_prefix("${")?.strip_suffix('}')?.split_once('-')?.1);
+    default().unwrap_or(text).parse().ok()
 }
 
 fn adapt_anywhere(line: &str, words: &[&str], conditions: Conditions<'_>, has_resolvers: bool) -> Change {
@@ -176,5 +190,12 @@ mod tests {
         }
         let cap = adapt("log-forward a\n  maxconn 1\nglobal\n  maxconn 50\n", conditions).cap;
         assert_eq!(cap.unwrap().descriptors, 100);
+        assert_eq!(adapt("global\n.if defined(X)\n  maxconn 50\n.endif\n", conditions).cap, None);
+        for value in ["\"90000\"", "\"${MAX-90000}\""] {
+            assert_eq!(
+                adapt(&format!("global\nmaxconn {value}\n"), conditions).text,
+                "global\nmaxconn 2187\n"
+            );
+        }
     }
 }

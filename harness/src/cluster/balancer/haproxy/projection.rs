@@ -11,7 +11,7 @@ use crate::{
     cluster::eventually,
     history::{Cap, Event, Projection, TrialStart},
     lab::{ProcessSpec, procs, sandbox},
-    scenario::{Node, Tool, Version},
+    scenario::{FaultKind, Node, Tool, Version},
 };
 
 /// What containers get on Fedora and wherever systemd's `infinity` reaches them.
@@ -32,19 +32,47 @@ fn has_usual_cap(version: &Version) -> bool {
 }
 
 impl Haproxy {
-    /// Records a projection for each configuration that it starts on. Must end before the real start.
+    /// Records a projection for each configuration that it starts on or is reloaded to. Must end before the real start.
     pub(super) async fn project_memory(&self) {
         let recorder = &self.run.recorder;
-        let real = self.reloader.recipe();
-        for recipe in self.boot().iter().chain([&real]) {
+        let mut is_whole = true;
+        for recipe in self.boot().iter().chain([&self.reloader.recipe()]) {
             match self.project(recipe).await {
                 Ok(projection) => recorder.record(Event::Projection(projection)),
-                Err(error) => recorder.caveat(format!(
-                    "The memory that {} takes at start was not measured: {error:#}",
-                    recipe.name()
-                )),
+                Err(error) => {
+                    is_whole = false;
+                    recorder.caveat(format!(
+                        "The memory that {} takes at start was not measured: {error:#}",
+                        recipe.name()
+                    ));
+                }
             }
         }
+        // The judge counts projections, and must not take one of these for one that is missing above.
+        for recipe in self.reloaded_recipes().iter().filter(|_| is_whole) {
+            // One that cannot start takes no memory, and fails its reload.
+            if let Ok(projection) = self.project(recipe).await {
+                recorder.record(Event::Projection(projection));
+            }
+        }
+    }
+
+    /// Each other configuration that the scenario's reloads make, if all of them work.
+    fn reloaded_recipes(&self) -> Vec<Recipe> {
+        let plan = &self.run.plan;
+        let mut recipe = self.reloader.recipe();
+        let mut texts = vec![self.render(&recipe).ok()];
+        let mut recipes = Vec::new();
+        for kind in plan.scenario.faults() {
+            let FaultKind::Reload(keys) = kind else { continue };
+            recipe = recipe.changed(plan, keys);
+            let text = self.render(&recipe).ok();
+            if !texts.contains(&text) {
+                texts.push(text);
+                recipes.push(recipe.clone());
+            }
+        }
+        recipes
     }
 
     async fn project(&self, recipe: &Recipe) -> Result<Projection> {
