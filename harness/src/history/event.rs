@@ -264,7 +264,7 @@ pub struct Request {
     /// The resourceVersion in the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
-    /// How often it was sent again. Its node and its outcome are those of the last time.
+    /// How often it was sent again. Its outcome is that of the last time, and it has a node only if all went there.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retries: u8,
     /// How the answer was encoded.

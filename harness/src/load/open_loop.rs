@@ -13,7 +13,7 @@ use std::{
 use http::StatusCode;
 use tokio::{sync::watch, task::spawn_local};
 
-use super::retry::exchange;
+use super::retry::{Tries, exchange};
 use crate::{
     cluster::{Call, Client, Reply, describe},
     history::{Event, Micros, Outcome, Recorder, Request},
@@ -115,16 +115,19 @@ impl OpenLoop {
         let this = self.clone();
         spawn_local(async move {
             record.late = this.recorder.now() - record.due;
-            let (backend, mut give_up) = (Cell::new(None), this.give_up.subscribe());
+            let mut tries = Tries::default();
+            let mut give_up = this.give_up.subscribe();
             let answer = tokio::select! {
                 biased;
-                answer = exchange(&client, &call, retries, &backend, &mut record.retries) => {
+                answer = exchange(&client, &call, retries, &mut tries) => {
                     answer.map_err(|error| (Outcome::Error, describe(&error)))
                 }
                 () = tokio::time::sleep_until((due + timeout.0).into()) => Err((Outcome::Timeout, format!("no answer in {timeout}"))),
                 _ = give_up.wait_for(|now| *now) => Err((Outcome::Timeout, "no answer when the run was stopped".to_owned())),
             };
-            (record.t, record.node) = (this.recorder.now(), backend.get());
+            record.t = this.recorder.now();
+            record.node = tries.backend();
+            record.retries = tries.retries;
             match answer {
                 Err((outcome, error)) => (record.outcome, record.error) = (outcome, Some(error)),
                 Ok(reply) => {

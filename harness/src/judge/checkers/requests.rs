@@ -23,15 +23,19 @@ impl Run {
 
     /// The requests that a query is about, each as it would at best have been if the query has a pardon.
     pub(super) fn requests<'a>(&'a self, query: &'a Query<'_>) -> impl Iterator<Item = Sample> {
-        let is_own: Vec<bool> =
-            self.samples.series.iter().map(|series| series.is_request_of(query.labels)).collect();
+        // An API request succeeds with no backend only if it was retried on another.
+        let counts_successes =
+            |series: &Series| series.is_request_of(query.labels) || series.verb().is_some();
+        let counts_successes: Vec<bool> = self.samples.series.iter().map(counts_successes).collect();
         let wanted = |series: &Series| {
             series.is_request_of(query.labels)
                 || (query.with_unlabelled && series.might_be_request_of(query.labels))
         };
         self.samples
             .select(query.window.clone(), wanted)
-            .filter(move |sample| is_own[usize::from(sample.series)] || sample.outcome != Outcome::Ok)
+            .filter(move |sample| {
+                counts_successes[usize::from(sample.series)] || sample.outcome != Outcome::Ok
+            })
             .map(|sample| query.mend(*sample))
     }
 
@@ -159,6 +163,17 @@ mod tests {
         assert_eq!([judged.phase(0, "requests"), judged.phase(1, "requests")], [1.0, 2.0]);
         assert_eq!([judged.phase(0, "errors"), judged.phase(1, "errors")], [0.0, 1.0]);
         assert_eq!(judged.fails_on("latency.max < 1s").phase(0, "latency.max"), 2.0);
+    }
+
+    #[test]
+    fn a_stall_that_a_retry_ended_elsewhere_may_be_any_nodes() {
+        for check in
+            ["latency.max{node=cp2} < 1s", "stalled{node=cp2} == 0", "latency.max{role=follower} < 1s"]
+        {
+            let mut story = Story::checking(check);
+            story.request(11.0, 1.5, json!({"verb": "get", "node": null, "retries": 1}));
+            story.end().judge().is(Inconclusive).explains("might be its own");
+        }
     }
 
     #[test]

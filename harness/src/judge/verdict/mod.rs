@@ -166,7 +166,7 @@ impl Case<'_> {
             let has_labels = self.check.labels.node.is_some() || self.check.labels.role.is_some();
             let query = has_labels.then(|| Query { with_unlabelled: true, ..self.query.clone() })?;
             (!self.holds_for(self.run.answer(&query)?))
-                .then(|| "held, but failures that reached no backend might be its own".to_owned())
+                .then(|| "held, but failures that reached no backend, or requests retried on another, might be its own".to_owned())
         };
         self.run
             .distrust(self.query)
