@@ -96,3 +96,23 @@ fn pages_that_were_filtered_joined_or_cut_are_never_added_to_their_own_past() {
     place.chaos(&["calibrate", "filtered-1", "filtered-other"]).exits(0).prints("29000 syncs");
     place.chaos(&["calibrate", "before", "restarted"]).exits(0).prints("9100 syncs");
 }
+
+#[test]
+fn a_page_that_has_lost_its_top_its_end_or_a_histogram_is_refused() {
+    let before = page("a", &[(0.0015, 100)], &[(0.02, 5)]);
+    let after = page("a", &[(0.0015, 900)], &[(0.02, 9)]);
+    let without = |page: &str, word: &str| {
+        page.split_inclusive('\n').filter(|line| !line.contains(word)).collect::<String>()
+    };
+    let place = Place::new()
+        .with("before", &before)
+        .with("after", &after)
+        .with("top", after.split_inclusive('\n').skip(6).collect::<String>())
+        .with("end", format!("etcd_debugging_x 1\n{}", &after[..after.find("# TYPE etcd_network").unwrap()]))
+        .with("no-syncs", without(&before, "fsync"))
+        .with("no-trips", without(&after, "round_trip"));
+    place.chaos(&["calibrate", "top"]).exits(2).complains("lacks some of its lines");
+    place.chaos(&["calibrate", "end"]).exits(2).complains("breaks off before");
+    place.chaos(&["calibrate", "no-syncs", "after"]).exits(2).complains("lacks lines that the other has");
+    place.chaos(&["calibrate", "before", "no-trips"]).exits(2).complains("lacks lines that the other has");
+}

@@ -29,14 +29,18 @@ impl Page {
         let line = |start: &str| text.lines().map(str::trim).find(|line| line.starts_with(start));
         let page = Self {
             file: file.to_owned(),
-            peer_rtt: whole_histogram(text, PEER_RTT)?,
-            fsync: whole_histogram(text, WAL_FSYNC)?,
+            peer_rtt: whole_histogram(text, PEER_RTT, 0.0001)?,
+            fsync: whole_histogram(text, WAL_FSYNC, 0.001)?,
             member: line(MEMBER).map(str::to_owned),
             started: line(STARTED).map(str::to_owned),
         };
         if page.fsync.buckets.is_empty() && page.peer_rtt.buckets.is_empty() {
             return Err(Problem::new(format!("this is not etcd's metrics page: it has no `{WAL_FSYNC}`"))
                 .hint("on a kubeadm control plane: curl http://127.0.0.1:2381/metrics"));
+        }
+        // Metrics come in the order of their names, and nobody who filters a page keeps these and not the id.
+        if page.member.is_none() && line("etcd_debugging_").is_some() {
+            return Err(Problem::new(format!("this page breaks off before `{MEMBER}`")).hint("save it again"));
         }
         Ok(page)
     }
@@ -45,16 +49,25 @@ impl Page {
         self.fsync.count + self.peer_rtt.count
     }
 
-    /// Whether one process wrote both, `earlier` first. None if the pages do not tell.
-    fn continues(&self, earlier: &Self) -> Option<bool> {
+    /// Whether one process wrote both, `earlier` first. An error if the pages do not tell.
+    fn continues(&self, earlier: &Self) -> Result<bool, Diagnostic> {
         let same = |ours: &Option<String>, theirs: &Option<String>| Some(ours.as_ref()? == theirs.as_ref()?);
         let member = same(&self.member, &earlier.member);
         let started = same(&self.started, &earlier.started);
-        let has_grown = self.fsync.includes(&earlier.fsync) && self.peer_rtt.includes(&earlier.peer_rtt);
-        if member == Some(false) || started == Some(false) || !has_grown {
-            return Some(false);
+        if member == Some(false) || started == Some(false) {
+            return Ok(false);
         }
-        member
+        let has_grown = self.fsync.includes(&earlier.fsync) && self.peer_rtt.includes(&earlier.peer_rtt);
+        // A member shows its syncs from its start, and its round trips from the first one on.
+        let lacks_lines = self.fsync.buckets.len() != earlier.fsync.buckets.len()
+            || self.peer_rtt.buckets.len() < earlier.peer_rtt.buckets.len();
+        if lacks_lines || (!has_grown && member.and(started).is_some()) {
+            let problem =
+                Problem::new(format!("either this page or {} lacks lines that the other has", earlier.file));
+            return Err(problem.hint("save both again, whole").in_file(&self.file, ""));
+        }
+        // Counts fall only when the process is another.
+        if has_grown { member.ok_or_else(|| nameless(self, earlier)) } else { Ok(false) }
     }
 }
 
@@ -66,7 +79,7 @@ pub fn by_process(mut pages: Vec<Page>) -> Result<Vec<Vec<Page>>, Diagnostic> {
         let mut own = None;
         for (index, process) in processes.iter().enumerate() {
             let earlier = &process[process.len() - 1];
-            if page.continues(earlier).ok_or_else(|| nameless(&page, earlier))? {
+            if page.continues(earlier)? {
                 own = Some(index);
                 break;
             }
@@ -106,12 +119,13 @@ fn refuse_joined(text: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-/// In a whole one, the last bucket has no bound and holds all that were counted.
-fn whole_histogram(text: &str, metric: &str) -> Result<Histogram, Problem> {
+/// In a whole one, the first bucket ends at `lowest`, and the last has no bound and holds all that were counted.
+fn whole_histogram(text: &str, metric: &str, lowest: f64) -> Result<Histogram, Problem> {
     let histogram = Histogram::read(text, metric)
         .map_err(|bad| Problem::new(bad.to_string()).at(Span::line(bad.line)))?;
     let all = (f64::INFINITY, histogram.count);
     let is_whole = histogram.buckets.last().is_none_or(|last| *last == all)
+        && histogram.buckets.first().is_none_or(|(bound, _)| *bound <= lowest)
         && histogram.buckets.is_sorted_by_key(|(_, count)| *count);
     if is_whole {
         return Ok(histogram);
