@@ -62,7 +62,13 @@ impl Cluster {
     ) -> Result<()> {
         let apply = async |object: Value| {
             let call = Call::apply(&collection.object(name_of(&object)), &object);
-            self.admin().call(&call, LIMIT).await?.success().map(drop)
+            let mut reply = self.admin().call(&call, LIMIT).await?;
+            // Server-side apply refuses what a create only warns of, such as a variable that `env` has twice.
+            if !reply.status.is_success() && reply.message().contains("duplicate entries for key") {
+                let path = format!("{}?fieldValidation=Strict", collection.path);
+                reply = self.admin().call(&Call::post(path, &object), LIMIT).await?;
+            }
+            reply.success().map(drop)
         };
         stream::iter(objects).map(apply).buffer_unordered(AT_ONCE).try_collect().await
     }

@@ -23,22 +23,32 @@ fn is_path_segment(name: &str) -> bool {
 pub fn objects(file: &str, text: &str) -> Result<Vec<Value>, Diagnostic> {
     let read = || {
         let documents = yaml::documents(text, Dialect::Kubectl)?;
-        documents.iter().flat_map(unlisted).map(object).collect::<Result<_, Problem>>()
+        documents
+            .iter()
+            .flat_map(|document| unlisted(document, document))
+            .map(object)
+            .collect::<Result<_, Problem>>()
     };
     read().map_err(|problem| problem.in_file(file, text))
 }
 
-/// The items of a `List`, or else the object itself.
-fn unlisted(node: &Yaml) -> Vec<&Yaml> {
+/// The items of a list, each with that list, or else the object itself with `outer`.
+fn unlisted<'a>(node: &'a Yaml, outer: &'a Yaml) -> Vec<(&'a Yaml, &'a Yaml)> {
     let is_list = node.get("kind").and_then(Yaml::text).is_some_and(|kind| kind.ends_with("List"));
     match node.get("items").filter(|_| is_list) {
-        Some(items) => items.items().iter().flat_map(unlisted).collect(),
-        None => vec![node],
+        Some(items) => items.items().iter().flat_map(|item| unlisted(item, node)).collect(),
+        None => vec![(node, outer)],
     }
 }
 
-fn object(node: &Yaml) -> Result<Value, Problem> {
+fn object((node, list): (&Yaml, &Yaml)) -> Result<Value, Problem> {
     let mut object = json(node)?;
+    // The API leaves the type out of the items of a list such as `ConfigMapList`.
+    let of_list = |key: &str| list.get(key).and_then(Yaml::text);
+    if let Some(fields) = object.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
+        fields.insert("kind".to_owned(), of_list("kind").and_then(|kind| kind.strip_suffix("List")).into());
+        fields.entry("apiVersion").or_insert(of_list("apiVersion").into());
+    }
     let require = |path: &str, is_valid: fn(&str) -> bool| {
         let found = object.pointer(&format!("/{path}"));
         if found.and_then(Value::as_str).is_some_and(is_valid) {
@@ -81,7 +91,10 @@ fn json(node: &Yaml) -> Result<Value, Problem> {
     match &node.value {
         yaml::Value::Null => Ok(Value::Null),
         yaml::Value::List(items) => items.iter().map(json).collect(),
-        yaml::Value::Map(entries) => entries.iter().map(entry).collect(),
+        // `kubectl apply` takes a null to mean that the key is not there.
+        yaml::Value::Map(entries) => {
+            entries.iter().map(entry).filter(|entry| !matches!(entry, Ok((_, Value::Null)))).collect()
+        }
         yaml::Value::Scalar { text, plain, tag } => {
             scalar::read(text, *plain, tag.as_deref()).map_err(|problem| problem.at(node.span))
         }
@@ -116,6 +129,13 @@ mod tests {
         let saved =
             read("metadata: {name: a, namespace: '', uid: u, resourceVersion: '7', managedFields: [{}]}");
         assert_eq!(saved.unwrap()["metadata"], json!({"name": "a"}));
+    }
+
+    #[test]
+    fn an_item_takes_its_type_from_its_list_and_loses_its_nulls() {
+        let list = "{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a}, data: {b: ~}}]}";
+        let item = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {}});
+        assert_eq!(objects("m.yaml", list).unwrap(), [item]);
     }
 
     #[test]
