@@ -97,7 +97,7 @@ impl Running {
         let _ = eventually(limit, is_over).await;
     }
 
-    /// Its open operations get `patience` to end. Those that do not are recorded as running.
+    /// Its open operations get `limit` to end. Those that do not are recorded as running.
     pub async fn stop(self, limit: Duration) {
         let Command { process, recorder, stopping, .. } = &*self.command;
         let now = recorder.now();

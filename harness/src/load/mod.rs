@@ -136,7 +136,7 @@ impl Loads {
     }
 
     /// Stops the clients, records their last observations, and closes their connections.
-    /// With `patience`, requests still unanswered after it are recorded as given up.
+    /// With `limit`, requests still unanswered after it are recorded as given up.
     pub async fn stop(mut self, limit: Option<Duration>) {
         let recorder = self.cluster.run.recorder.clone();
         self.tasks.shutdown().await;

@@ -156,7 +156,7 @@ impl OpenLoop {
             in_flight.wait_for(|in_flight| in_flight.keys().next().is_none_or(|oldest| *oldest > due)).await;
     }
 
-    /// Waits for all requests in flight; with `patience`, gives up on those that outlast it.
+    /// Waits for all requests in flight; with `limit`, gives up on those that outlast it.
     pub async fn drain(&self, limit: Option<Duration>) {
         let all = Micros(u64::MAX);
         if let Some(limit) = limit {

@@ -113,14 +113,24 @@ impl Installer<'_> {
             match self.fetch(program, need) {
                 Ok((found, place)) if Some(need.rank(&found.version)) > best => {
                     let _ = place.keep();
-                    return shelf::choose(program, &found);
+                    return self.choose(program, &found);
                 }
                 Err(error) if present.is_empty() => return Err(error),
                 _ => {}
             }
         }
         present.sort_by_key(|found| std::cmp::Reverse(need.rank(&found.version)));
-        if is_default(&present[0]) { Ok(present.remove(0)) } else { shelf::choose(program, &present[0]) }
+        if is_default(&present[0]) { Ok(present.remove(0)) } else { self.choose(program, &present[0]) }
+    }
+
+    fn choose(&mut self, program: Tool, found: &Found) -> Result<Found> {
+        if let Some(former) = find(program).ok().filter(|former| former.version != found.version) {
+            (self.step)(&format!(
+                "{program} {} is now the default, in place of {}",
+                found.version, former.version
+            ));
+        }
+        shelf::choose(program, found)
     }
 
     fn lock(&mut self) -> Result<()> {
@@ -209,8 +219,7 @@ fn by_hand(program: Tool) -> String {
             |command| format!("run `{command} haproxy`"),
         ),
         Tool::Etcd => {
-            "install your system's etcd package, or unpack a release from https://github.com/etcd-io/etcd/releases"
-                .to_owned()
+            "unpack a release from https://github.com/etcd-io/etcd/releases, or try another --from".to_owned()
         }
         Tool::Apiserver => {
             "install micromamba, or download it from https://kubernetes.io/releases/download/".to_owned()

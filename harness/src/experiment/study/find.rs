@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Inconclusive runs at one value, after which it gives up.
-const PATIENCE: usize = 3;
+const MOST_UNCLEAR: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edge {
@@ -42,7 +42,7 @@ pub fn edge(verdicts: &[Vec<Verdict>], repeat: usize) -> Edge {
         |place: usize, verdict: Verdict| verdicts[place].iter().filter(|one| **one == verdict).count();
     let clear = |place: usize| verdicts[place].len() - count(place, Verdict::Inconclusive);
     let ask = |place: usize, width: usize| {
-        if count(place, Verdict::Inconclusive) < PATIENCE {
+        if count(place, Verdict::Inconclusive) < MOST_UNCLEAR {
             Edge::Try(place, width)
         } else {
             Edge::Unclear(place)
@@ -99,7 +99,7 @@ impl Search {
         study.conclude(self.answer(&study.records.manifest, &study.done), work)
     }
 
-    /// Ends, since no place gets more than `repeat` clear runs and `PATIENCE` others.
+    /// Ends, since no place gets more than `repeat` clear runs and `MOST_UNCLEAR` others.
     fn search(&self, study: &mut Study<'_>) -> Result<()> {
         loop {
             let points = self.sweep().points(&study.done);
@@ -138,7 +138,7 @@ impl Search {
                     value(points.len() - 1)
                 ),
             ),
-            Edge::Unclear(place) if points[place].count(Verdict::Inconclusive) >= PATIENCE => (
+            Edge::Unclear(place) if points[place].count(Verdict::Inconclusive) >= MOST_UNCLEAR => (
                 "unclear",
                 format!(
                     "The runs at {name}={} are inconclusive; their reports say what to change.",

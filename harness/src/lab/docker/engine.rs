@@ -14,7 +14,7 @@ use crate::lab::{Host, Namespace};
 
 const SOCKET: &str = "unix:///var/run/docker.sock";
 /// Seconds until the engine begins an answer. Importing an image takes longest.
-pub(super) const PATIENCE: u64 = 300;
+pub(super) const ANSWER_LIMIT: u64 = 300;
 const GREETING: Duration = Duration::from_secs(10);
 
 const IN_A_CONTAINER: &str =
@@ -39,9 +39,9 @@ impl Engine {
                 let denied = std::os::unix::net::UnixStream::connect(path)
                     .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
                 ensure!(!denied, "this user may not use the Docker engine at {host}\nrun chaos with sudo");
-                Docker::connect_with_unix(path, PATIENCE, API_DEFAULT_VERSION)
+                Docker::connect_with_unix(path, ANSWER_LIMIT, API_DEFAULT_VERSION)
             }
-            None if is_loopback(&host) => Docker::connect_with_http(&host, PATIENCE, API_DEFAULT_VERSION),
+            None if is_loopback(&host) => Docker::connect_with_http(&host, ANSWER_LIMIT, API_DEFAULT_VERSION),
             None => bail!(
                 "DOCKER_HOST={host} is a remote engine, and chaos must enter its containers' namespaces\n{IN_A_CONTAINER}"
             ),
