@@ -44,7 +44,8 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitStatus> {
-    let (mut a, b) = (runs_in(&args.a)?, runs_in(&args.b)?);
+    let mut a = runs_in(&args.a)?;
+    let b = runs_in(&args.b)?;
     if a != b {
         a.retain(|run| !b.contains(run));
     }

@@ -28,7 +28,8 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitStatus> {
     let has_extension = args.name.ends_with(".yaml") || args.name.ends_with(".yml");
     let path = PathBuf::from(if has_extension { args.name.clone() } else { format!("{}.yaml", args.name) });
-    let (shown, stem) = (path.display().to_string(), path.file_stem().unwrap_or_default().to_string_lossy());
+    let shown = path.display().to_string();
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     if path.exists() {
         return Err(Problem::new("this file exists already")
             .hint("choose another name")

@@ -39,7 +39,9 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<ExitStatus> {
     let all = args.inputs.prepare_all(&args.scenarios);
     let several = all.len() > 1;
-    let (mut exit, mut ready, mut outcomes) = (ExitStatus::Pass, Vec::new(), Vec::new());
+    let mut exit = ExitStatus::Pass;
+    let mut ready = Vec::new();
+    let mut outcomes = Vec::new();
     // All bad input is reported before anything starts, and does not keep the rest from running.
     for (_, (label, prepared)) in
         all.into_iter().enumerate().filter(|(place, _)| Shard::has(args.shard, *place))
@@ -57,7 +59,8 @@ pub fn main(args: &Args) -> Result<ExitStatus> {
         folder::claim(out)?;
     }
 
-    let (signals, mut summaries) = (Signals::catch()?, Vec::new());
+    let signals = Signals::catch()?;
+    let mut summaries = Vec::new();
     for (label, prepared) in ready.into_iter().take_while(|_| signals.received().is_none()) {
         let outcome = match run_one(args, prepared, &target, several, &signals) {
             Ok(summary) => {
@@ -89,7 +92,8 @@ fn run_one(
     several: bool,
     signals: &Signals,
 ) -> Result<Summary> {
-    let (scenario, fixed) = (&prepared.plan.scenario.clone(), prepared.fixed_command());
+    let scenario = &prepared.plan.scenario.clone();
+    let fixed = prepared.fixed_command();
     let launch = Launch::new(prepared, target, signals, &mut Progress::new(scenario))?;
     let out = match &args.out {
         Some(out) if several => folder::fresh(out, &scenario.slug())?,

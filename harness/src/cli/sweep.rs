@@ -29,8 +29,8 @@ pub struct Args {
 
 /// A point that fails its checks is part of the answer, and no failure of the command.
 pub fn main(args: Args) -> Result<ExitStatus> {
-    let (base, sweep) =
-        (args.inputs.prepare(&args.scenario)?, Sweep { axes: args.vary, repeat: args.repeat });
+    let base = args.inputs.prepare(&args.scenario)?;
+    let sweep = Sweep { axes: args.vary, repeat: args.repeat };
 
     let mut errors = Vec::new();
     let exit = args.common.ask(base, Question::Sweep(sweep.clone()), args.shard, |study| {

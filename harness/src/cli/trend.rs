@@ -39,7 +39,8 @@ pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
             Err(error) => note(&one_line(&format!("warning: left out: {error:#}"))),
         }
     }
-    let (page, out) = (Page::new(entries), dir.join("index.html"));
+    let page = Page::new(entries);
+    let out = dir.join("index.html");
     write_page(&out, &page.to_string())?;
     print(&format!("{}\n\n{}: {}\n", terminal::lines(&page.table()).join("\n"), page.headline, out.display()))
         .map(|()| ExitStatus::Pass)

@@ -57,7 +57,8 @@ pub fn main(args: Args) -> Result<ExitStatus> {
         .as_ref()
         .map_or_else(|| bare(args.inputs.overrides()), |name| args.inputs.prepare(name))?;
     let prepared = prepared.without_phases()?;
-    let (target, scenario) = (args.lab.target()?, prepared.plan.scenario.clone());
+    let target = args.lab.target()?;
+    let scenario = prepared.plan.scenario.clone();
     let signals = Signals::catch()?;
     let launch = Launch::new(prepared, &target, &signals, &mut Progress::new(&scenario))?;
 

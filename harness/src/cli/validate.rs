@@ -23,7 +23,9 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<ExitStatus> {
     let all = args.inputs.prepare_all(&args.scenarios);
-    let (several, mut exit, mut resolved) = (all.len() > 1, ExitStatus::Pass, Vec::new());
+    let several = all.len() > 1;
+    let mut exit = ExitStatus::Pass;
+    let mut resolved = Vec::new();
     for (label, prepared) in all {
         match prepared {
             Err(diagnostic) => exit = ExitStatus::report(diagnostic.into()),

@@ -34,7 +34,8 @@ pub fn name_of(object: &Value) -> &str {
 impl Cluster {
     /// Finds an object's collection by discovery, and waits a little for a kind that was only just defined.
     pub async fn collection(&self, object: &Value) -> Result<Collection> {
-        let (version, kind) = (object["apiVersion"].as_str().unwrap_or_default(), &object["kind"]);
+        let version = object["apiVersion"].as_str().unwrap_or_default();
+        let kind = &object["kind"];
         let root = if version.contains('/') { format!("/apis/{version}") } else { format!("/api/{version}") };
         let discover = async || {
             let known = self.admin().call(&Call::get(&root), LIMIT).await?.json()?;

@@ -75,8 +75,11 @@ impl Supervisor {
         if !self.records_stops {
             return Ok(process);
         }
-        let (program, node, watched) = (self.program, self.node, process.clone());
-        let (recorder, crash) = (self.run.recorder.clone(), self.crash.clone());
+        let program = self.program;
+        let node = self.node;
+        let watched = process.clone();
+        let recorder = self.run.recorder.clone();
+        let crash = self.crash.clone();
         tokio::task::spawn_local(async move {
             let exit = watched.wait().await;
             recorder.record(Event::Stopped {

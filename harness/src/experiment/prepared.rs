@@ -24,7 +24,8 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(source: &Source, overrides: &Overrides) -> Result<Self, Diagnostic> {
         let plan = Plan::new(source, overrides, tools::kustomize)?;
-        let (scenario, initial) = (&plan.scenario, Recipe::initial(&plan));
+        let scenario = &plan.scenario;
+        let initial = Recipe::initial(&plan);
         let reloads = scenario
             .faults()
             .filter_map(|kind| if let FaultKind::Reload(keys) = kind { Some(keys) } else { None });

@@ -158,7 +158,10 @@ impl FaultContext {
         self.turn.take();
         self.in_force();
         self.report.send_modify(|progress| progress.text.clone_from(&text));
-        let (id, kind, at, lasts) = (self.id, self.kind.to_owned(), self.at, self.lasts && !nodes.is_empty());
+        let id = self.id;
+        let kind = self.kind.to_owned();
+        let at = self.at;
+        let lasts = self.lasts && !nodes.is_empty();
         self.record(Event::Fault { t: self.now(), id, kind, text, nodes: nodes.to_vec(), at, lasts });
     }
 

@@ -169,13 +169,12 @@ fn observed(measurements: &[Measurement]) -> String {
     let range = |delays: Vec<Duration>| {
         let milliseconds =
             |delay: Option<&Duration>| delay.map(|delay| format!("{:.1}", delay.as_secs_f64() * 1e3));
-        let (low, high) = (milliseconds(delays.iter().min())?, milliseconds(delays.iter().max())?);
+        let low = milliseconds(delays.iter().min())?;
+        let high = milliseconds(delays.iter().max())?;
         Some(if low == high { format!("{low} ms") } else { format!("{low} to {high} ms") })
     };
-    let (sent, arrived) = (
-        PROBES * measurements.len(),
-        measurements.iter().map(|measured| measured.delays.len()).sum::<usize>(),
-    );
+    let sent = PROBES * measurements.len();
+    let arrived = measurements.iter().map(|measured| measured.delays.len()).sum::<usize>();
     let asked =
         range(measurements.iter().map(|measured| measured.expected.delay).collect()).unwrap_or_default();
     let took = range(measurements.iter().filter_map(Measurement::median).collect());

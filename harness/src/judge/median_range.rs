@@ -14,7 +14,9 @@ impl MedianRange {
     pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values: Vec<f64> = values.into_iter().collect();
         values.sort_by(f64::total_cmp);
-        let (low, high, count) = (*values.first()?, *values.last()?, values.len());
+        let low = *values.first()?;
+        let high = *values.last()?;
+        let count = values.len();
         Some(Self { median: values[(count - 1) / 2].midpoint(values[count / 2]), low, high })
     }
 }

@@ -27,7 +27,8 @@ pub fn steps(values: &[f64], least: f64) -> Vec<Step> {
         // The lower of two, so that one odd night of two is no level.
         let median = |side: &[f64]| side[(side.len() - 1) / 2];
         let rises = |low: &[f64], high: &[f64]| {
-            let (from, to) = (median(low), median(high));
+            let from = median(low);
+            let to = median(high);
             // The nearest values must be clearly apart too, or the step would be placed a night early.
             to >= FACTOR * from && to - from >= least && high[0] - low[low.len() - 1] > (to - from) / 4.0
         };

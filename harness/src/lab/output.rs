@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-/// How long the last words may take. A child of the process can hold the pipe open for ever.
+/// How long the end of its output may take. A child of the process can hold the pipe open for ever.
 pub(super) const LOG_TAIL_LIMIT: Duration = Duration::from_millis(100);
 const MAX_LOG: u64 = 64 << 20;
 const MAX_LINE: u64 = 16 << 10;
@@ -55,7 +55,8 @@ impl Output {
 
     /// Copies until the pipe closes. A log that cannot be written is no reason to stop the program.
     fn copy(&self, pipe: impl Read, mut log: File) {
-        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+        let mut pipe = BufReader::new(pipe);
+        let mut line = Vec::new();
         let mut size = log.metadata().map_or(0, |metadata| metadata.len());
         while pipe.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
             if size <= MAX_LOG {

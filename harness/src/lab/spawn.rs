@@ -47,7 +47,9 @@ fn try_spawn(
     spec: &ProcessSpec,
     hosts_file: Option<PathBuf>,
 ) -> Result<Process> {
-    let (mut command, output, mut copied) = (command(spec), Output::awaiting(spec.ready.clone()), None);
+    let mut command = command(spec);
+    let output = Output::awaiting(spec.ready.clone());
+    let mut copied = None;
     if let Some(path) = &spec.log {
         let (writer, done) = output.capture(path)?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);

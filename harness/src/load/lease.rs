@@ -91,7 +91,8 @@ impl Candidate {
     }
 
     async fn run(mut self, renewed: Rc<Cell<Option<Instant>>>, seed: u64) {
-        let (mut random, retry) = (fastrand::Rng::with_seed(seed), self.keys.retry.0);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let retry = self.keys.retry.0;
         for life in 0u64.. {
             self.identity = format!("candidate-{}-{life}", self.number);
             self.observed = None;

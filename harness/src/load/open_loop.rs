@@ -87,7 +87,8 @@ impl OpenLoop {
         rate: Rate,
         mut send: impl FnMut(Instant) + 'static,
     ) -> io::Result<impl Future<Output = ()> + 'static> {
-        let (mut timer, start) = (Timer::new()?, Instant::now());
+        let mut timer = Timer::new()?;
+        let start = Instant::now();
         Ok(async move {
             for number in 0u64.. {
                 let due = start + Duration::from_secs_f64(number as f64 / rate.0);

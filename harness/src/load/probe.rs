@@ -23,7 +23,9 @@ pub fn run(
     endpoint.address.set_port(port.get());
     endpoint.tls.take_if(|_| !keys.tls.unwrap_or(is_known_tls));
 
-    let (timeout, expect, call) = (keys.timeout, keys.expect, Call::get(&keys.path));
+    let timeout = keys.timeout;
+    let expect = keys.expect;
+    let call = Call::get(&keys.path);
     let record = Request { load: name.to_owned(), verb: "probe".to_owned(), ..Request::default() };
     OpenLoop::pace(keys.rate, move |due| {
         let shot = Shot {

@@ -17,7 +17,8 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(keys: &Requests, seed: u64) -> Self {
-        let (permanent, next_new) = (keys.objects.into(), Self::initial_objects(keys));
+        let permanent = keys.objects.into();
+        let next_new = Self::initial_objects(keys);
         let mix = keys.mix.iter().map(|(verb, weight)| (*verb, u64::from(*weight))).collect();
         Self {
             random: fastrand::Rng::with_seed(seed),

@@ -205,7 +205,8 @@ impl Store {
             metadata: Metadata,
             items: Vec<Object>,
         }
-        let (mut versions, mut token) = (BTreeMap::new(), String::new());
+        let mut versions = BTreeMap::new();
+        let mut token = String::new();
         loop {
             let call = Call::get(format!("{}&limit=500&continue={token}", self.list_path()));
             let page: Page =

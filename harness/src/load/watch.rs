@@ -157,7 +157,9 @@ impl Watches {
 
 impl Watcher {
     fn record(&self, what: Watched) {
-        let (load, watcher, node) = (self.load.clone(), self.number, self.backend.get());
+        let load = self.load.clone();
+        let watcher = self.number;
+        let node = self.backend.get();
         self.recorder.record(Event::Watch { t: self.recorder.now(), load, watcher, node, what });
     }
 
@@ -168,7 +170,9 @@ impl Watcher {
     async fn run(self: Rc<Self>, delay: Duration, seed: u64) {
         sleep(delay).await;
         self.has_started.set(true);
-        let (mut random, mut backoff, mut expired) = (fastrand::Rng::with_seed(seed), FIRST_BACKOFF, true);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut backoff = FIRST_BACKOFF;
+        let mut expired = true;
         loop {
             let began = Instant::now();
             let ended = self.follow(&mut expired).await;
@@ -197,7 +201,8 @@ impl Watcher {
             self.record(Watched::Listed { version });
             *expired = false;
         }
-        let (version, lifetime) = (self.version.get().unwrap_or_default(), LIFETIME.as_secs());
+        let version = self.version.get().unwrap_or_default();
+        let lifetime = LIFETIME.as_secs();
         let call = self.get(format!(
             "{}&watch=1&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={lifetime}",
             self.path
@@ -229,7 +234,8 @@ impl Watcher {
     fn take(&self, kind: &str, Object { metadata, .. }: Object) {
         let Some(version) = metadata.version() else { return };
         self.version.set(Some(version));
-        let (sent, mut stamps) = (metadata.sent(), self.stamps.borrow_mut());
+        let sent = metadata.sent();
+        let mut stamps = self.stamps.borrow_mut();
         let lag = match (kind, sent) {
             ("BOOKMARK", _) => return,
             ("DELETED", _) | (_, None) => stamps.remove(&metadata.name).and(None),

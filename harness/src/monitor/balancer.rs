@@ -20,7 +20,8 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn watch(cluster: Rc<Cluster>) {
-    let (balancer, recorder) = (&cluster.balancer, &cluster.run.recorder);
+    let balancer = &cluster.balancer;
+    let recorder = &cluster.run.recorder;
     let Some(reloads) = balancer.reloads() else { return };
     let mut known = HashMap::new();
     loop {
@@ -55,7 +56,8 @@ pub async fn watch(cluster: Rc<Cluster>) {
 
 /// A caveat for a server that is down only because the lab has nothing there.
 fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
-    let (run, backend) = (&cluster.run, &server.backend);
+    let run = &cluster.run;
+    let backend = &server.backend;
     let Some(address) = server.address else {
         return Some(format!(
             "The load balancer's server {backend}/{} went untested: it has no address in the lab.",

@@ -59,7 +59,8 @@ async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
         let _ = poll(DRAIN_LIMIT - GOODBYE_LIMIT, PAUSE, drained).await;
     }
 
-    let (began, mut looks) = (Instant::now(), 1);
+    let began = Instant::now();
+    let mut looks = 1;
     let mut fewest = processes(cluster, true).await;
     while looks < LOOKS || (total(&fewest) > expected && began.elapsed() < LOOK_LIMIT) {
         sleep(Duration::from_millis(15)).await;
@@ -72,7 +73,8 @@ async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
         }
         looks += 1;
     }
-    let (recorder, count) = (&cluster.run.recorder, total(&fewest));
+    let recorder = &cluster.run.recorder;
+    let count = total(&fewest);
     recorder.record(Event::FdSnapshot {
         t: recorder.now(),
         processes: fewest,

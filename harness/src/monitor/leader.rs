@@ -35,7 +35,8 @@ impl Claims {
 }
 
 pub async fn watch(cluster: Rc<Cluster>) {
-    let (claims, recorder) = (watch::Sender::new(Claims::default()), &cluster.run.recorder);
+    let claims = watch::Sender::new(Claims::default());
+    let recorder = &cluster.run.recorder;
     let members = cluster
         .components()
         .filter_map(|component| Some((component.supervisor().node, component.elected()?)));

@@ -126,7 +126,8 @@ impl Capabilities {
     }
 
     fn check_metrics(self, checks: &[Check]) -> Checked {
-        let (unmeasured, hint) = (self.unmeasured(), "remove the check, or run without --attach");
+        let unmeasured = self.unmeasured();
+        let hint = "remove the check, or run without --attach";
         checks.iter().enumerate().try_for_each(|(index, Check { metric, .. })| {
             let why = format!("`{metric}` cannot be measured in this attached cluster\n{hint}");
             require(!unmeasured.contains(metric), format!("checks/{index}"), why)

@@ -17,7 +17,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// What became of each run that is over, in words. Live runs are left alone.
 pub async fn dead_runs(engine: &Engine) -> Result<Vec<Result<String>>> {
-    let (_turn, mut outcomes) = (docker::turn().await?, Vec::new());
+    let _turn = docker::turn().await?;
+    let mut outcomes = Vec::new();
     for (owner, leftovers) in engine.leftovers().await?.into_iter().filter(|(owner, _)| !owner.is_live()) {
         outcomes.push(after(engine, owner, &leftovers).await);
     }

@@ -60,7 +60,8 @@ pub fn for_docker(
     signals: &Signals,
     observer: &mut dyn Observer,
 ) -> Result<(Binaries, BackendConfig)> {
-    let (owner, mut has_engine) = (Owner::new()?, false);
+    let owner = Owner::new()?;
+    let mut has_engine = false;
     let provided = wait_for(signals, async {
         let containers = Containers { engine: tidy_engine(observer).await?, owner };
         has_engine = true;

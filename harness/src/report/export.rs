@@ -42,7 +42,11 @@ pub fn write(
     history: &Path,
     folder: &Path,
 ) -> Result<&'static str> {
-    let name = ["requests.csv", "latency.hlog", "metrics.om"][format as usize];
+    let name = match format {
+        Format::Csv => "requests.csv",
+        Format::Hdr => "latency.hlog",
+        Format::Openmetrics => "metrics.om",
+    };
     let mut file = BufWriter::new(File::create(folder.join(name))?);
     match format {
         Format::Csv => csv(run, history, &mut file)?,

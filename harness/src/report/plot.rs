@@ -65,7 +65,8 @@ impl Plot {
             vec![0.0, top / 2.0, top]
         };
         let place = |share: f64, (from, to): (f64, f64)| ((from + share * (to - from)) * 10.0).round() / 10.0;
-        let (bottom, top) = (scale(ticks[0]), scale(ticks[ticks.len() - 1]));
+        let bottom = scale(ticks[0]);
+        let top = scale(ticks[ticks.len() - 1]);
         let y_of = |y: f64| place((scale(y) - bottom) / (top - bottom), Y);
         let x_of = |x: f64| place(if widest > 0.0 { x / widest } else { 0.5 }, X);
         for line in &mut lines {

@@ -30,7 +30,8 @@ pub struct Link {
 
 impl Link {
     pub fn new(name: &str, summary: &Summary, folder: &Path) -> Self {
-        let (name, why) = (one_line(name), one_line(&summary.why()));
+        let name = one_line(name);
+        let why = one_line(&summary.why());
         Self { href: link_to(folder), name, verdict: summary.verdict, why }
     }
 }

@@ -95,7 +95,8 @@ impl Part {
         let mut sentences: Vec<String> = failed
             .map(|check| format!("The latest run failed `{}`, with {}.", check.check, check.shown_value()))
             .collect();
-        let (mut plots, mut step_count) = (Vec::new(), 0);
+        let mut plots = Vec::new();
+        let mut step_count = 0;
         for (metric, least) in KEY_METRICS {
             let value = |(index, run): (usize, &Entry)| {
                 Some((index, run.summary.metrics.get(&metric.to_string())?.0))
@@ -106,11 +107,9 @@ impl Part {
                 values.iter().copied().filter(|(index, _)| runs[*index].summary.doubts.is_empty()).unzip();
             let mut marks = Vec::new();
             for step in steps(&sound, least) {
-                let (before, after, run) = (
-                    words::value(step.before, metric.unit()),
-                    words::value(step.after, metric.unit()),
-                    places[step.index],
-                );
+                let before = words::value(step.before, metric.unit());
+                let after = words::value(step.after, metric.unit());
+                let run = places[step.index];
                 sentences
                     .push(format!("`{metric}` stepped from {before} to {after} on {}.", day(&runs[run])));
                 marks.push(run as f64 - 0.5);
@@ -143,7 +142,11 @@ impl Part {
             let Summary { verdict, started, .. } = &run.summary;
             Night {
                 verdict: *verdict,
-                sign: ["✓", "?", "✗"][*verdict as usize],
+                sign: match verdict {
+                    Verdict::Pass => "✓",
+                    Verdict::Inconclusive => "?",
+                    Verdict::Fail => "✗",
+                },
                 link: link_to(&run.path),
                 note: one_line(&format!("{started}: {verdict}")),
             }

@@ -132,7 +132,8 @@ impl Console<'_> {
         plan: Rc<Plan>,
         reply: impl AsyncFnOnce(Result<Answer>) -> Result<()>,
     ) -> Result<()> {
-        let (faults, mut healings) = (&self.session.faults, self.healings.subscribe());
+        let faults = &self.session.faults;
+        let mut healings = self.healings.subscribe();
         let start = || {
             let seed = derive_seed(
                 plan.seed(),

@@ -166,7 +166,8 @@ impl Labels {
     fn set(&mut self, metric: Metric, pair: &str) -> Result<(), String> {
         let (name, value) =
             pair.split_once('=').ok_or(format!("expected label=value, found `{}`", pair.trim()))?;
-        let (name, value) = (name.trim(), value.trim().trim_matches(['"', '\'']));
+        let name = name.trim();
+        let value = value.trim().trim_matches(['"', '\'']);
         let repeated = match name {
             _ if metric.labels().is_empty() => return Err(format!("`{metric}` has no labels")),
             _ if !metric.labels().contains(&name) => {

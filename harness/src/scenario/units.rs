@@ -107,7 +107,8 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut rest, mut nanoseconds) = (text.trim(), 0u64);
+        let mut rest = text.trim();
+        let mut nanoseconds = 0u64;
         loop {
             let unit = rest.find(char::is_alphabetic).unwrap_or(rest.len());
             let end =

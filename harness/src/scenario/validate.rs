@@ -35,7 +35,8 @@ pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
         under(format!("load/{name}"), load(client, topology))?;
     }
     require(!scenario.phases.is_empty(), "phases", "a scenario needs at least one phase")?;
-    let (mut names, mut total) = (HashSet::new(), 0u128);
+    let mut names = HashSet::new();
+    let mut total = 0u128;
     for (index, one) in scenario.phases.iter().enumerate() {
         let path = format!("phases/{index}");
         require(

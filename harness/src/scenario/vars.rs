@@ -153,7 +153,8 @@ impl Scope {
     }
 
     fn replace_in(&mut self, text: &str, node: &mut Yaml, depth: usize) -> Result<(), Problem> {
-        let (mut result, mut done) = (String::new(), 0);
+        let mut result = String::new();
+        let mut done = 0;
         for (range, name) in references(text) {
             let Some((value, origin)) = self.values.get(name) else { continue };
             self.used.insert(name.to_owned());

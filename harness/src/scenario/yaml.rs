@@ -79,7 +79,8 @@ impl Yaml {
     /// The span of the value at a path such as `phases/0/for`, or of as much of the path as exists. A last step
     /// of `=text` means that text, anywhere below.
     pub fn locate(&self, path: &str) -> Span {
-        let (mut node, mut span) = (self, self.span);
+        let mut node = self;
+        let mut span = self.span;
         for step in path.split('/') {
             if let Some((key, value)) = node.entries().iter().find(|(key, _)| key.text() == Some(step)) {
                 (node, span) = (value, if value.text().is_some() { value.span } else { key.span });

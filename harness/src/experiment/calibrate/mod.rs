@@ -17,9 +17,12 @@ const ENOUGH_FOR_TAIL: f64 = 100.0;
 /// YAML to paste into a scenario, with comments that say how far to trust it.
 pub fn environment(pages: Vec<Page>) -> Result<String, Diagnostic> {
     let first_file = pages.first().map(|page| page.file.clone()).unwrap_or_default();
-    let (mut peer_rtt, mut fsync, mut yaml) = (Histogram::default(), Histogram::default(), String::new());
+    let mut peer_rtt = Histogram::default();
+    let mut fsync = Histogram::default();
+    let mut yaml = String::new();
     for pages in page::by_process(pages)? {
-        let (earliest, latest) = (&pages[0], &pages[pages.len() - 1]);
+        let earliest = &pages[0];
+        let latest = &pages[pages.len() - 1];
         let factor = if pages.len() > 1 { -1.0 } else { 0.0 };
         peer_rtt = peer_rtt.plus(&latest.peer_rtt, 1.0).plus(&earliest.peer_rtt, factor);
         fsync = fsync.plus(&latest.fsync, 1.0).plus(&earliest.fsync, factor);

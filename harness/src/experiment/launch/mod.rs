@@ -88,8 +88,9 @@ impl Launch {
             .job(out, interactive)
             .with_context(|| format!("cannot write results to {}", out.display()))?;
         let mut child = Child::spawn(&job)?;
-        let (mut events, mut asked, mut handed_over) =
-            (Reader::open(&out.join(history::FILE_NAME))?.1, false, false);
+        let mut events = Reader::open(&out.join(history::FILE_NAME))?.1;
+        let mut asked = false;
+        let mut handed_over = false;
         loop {
             let is_over = child.has_exited();
 

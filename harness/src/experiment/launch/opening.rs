@@ -60,7 +60,8 @@ impl Launch {
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
             scenario: scenario.clone(),
         };
-        let (mut line, pending) = (Vec::new(), out.join("logs").join(history::FILE_NAME));
+        let mut line = Vec::new();
+        let pending = out.join("logs").join(history::FILE_NAME);
         history::write_line(&mut line, &Event::Start(Box::new(start)));
         Ok(fs::write(&pending, line).and_then(|()| fs::rename(&pending, out.join(history::FILE_NAME)))?)
     }

@@ -93,7 +93,8 @@ impl FromStr for Axis {
     fn from_str(text: &str) -> Result<Self, String> {
         let usage = || "expected NAME=VALUE,VALUE…, such as rtt=0ms,10ms,50ms".to_owned();
         let Setting { name, value: list } = text.parse().map_err(|_| usage())?;
-        let (mut depth, mut quote) = (0i32, None);
+        let mut depth = 0i32;
+        let mut quote = None;
         let separates = |c: char| {
             match c {
                 _ if quote == Some(c) => quote = None,

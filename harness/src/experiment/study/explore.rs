@@ -63,7 +63,8 @@ impl Exploration {
     }
 
     fn explore(&self, study: &mut Study<'_>, budget: Budget) -> Result<()> {
-        let (original, shard) = (study.base.plan.scenario.clone(), study.setting.shard);
+        let original = study.base.plan.scenario.clone();
+        let shard = study.setting.shard;
         let numbers = 1..=budget.schedules.unwrap_or(MAX_SCHEDULES);
         let numbers: Vec<usize> = numbers.filter(|number| Shard::has(shard, number - 1)).collect();
         let runs_left = |study: &Study<'_>| {
@@ -104,7 +105,8 @@ fn saved_as(run: &Done) -> PathBuf {
 pub(super) fn answer(manifest: &Manifest, done: &[Done], complete: bool) -> Answer {
     let (controls, runs): (Vec<&Done>, Vec<&Done>) = done.iter().partition(|run| run.name == CONTROL);
     let with = |verdict: Verdict| runs.iter().filter(move |run| run.summary.verdict == verdict);
-    let (failed, unsure) = (with(Verdict::Fail).count(), with(Verdict::Inconclusive).count());
+    let failed = with(Verdict::Fail).count();
+    let unsure = with(Verdict::Inconclusive).count();
     let schedules = words::count(runs.len(), "schedule");
     let broken = controls.iter().find(|run| run.summary.verdict == Verdict::Fail);
     let (verdict, headline) = match broken {

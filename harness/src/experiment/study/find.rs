@@ -104,7 +104,8 @@ impl Search {
         loop {
             let points = self.sweep().points(&study.done);
             let Edge::Try(place, width) = self.edge(&points) else { return Ok(()) };
-            let (settings, round) = (points[place].settings.clone(), points[place].runs.len() + 1);
+            let settings = points[place].settings.clone();
+            let round = points[place].runs.len() + 1;
             let repeats_made: usize = points.iter().map(|point| point.runs.len().saturating_sub(1)).sum();
             let repeats_left = (2 * usize::from(self.repeat - 1)).saturating_sub(repeats_made);
             let left = 2usize.saturating_sub(study.done.len())
@@ -117,8 +118,11 @@ impl Search {
     }
 
     pub(super) fn answer(&self, manifest: &Manifest, done: &[Done]) -> Answer {
-        let (axis, points) = (self.axis(), self.sweep().points(done));
-        let (edge, name, numbers) = (self.edge(&points), &axis.name, axis.numbers().unwrap_or_default());
+        let axis = self.axis();
+        let points = self.sweep().points(done);
+        let edge = self.edge(&points);
+        let name = &axis.name;
+        let numbers = axis.numbers().unwrap_or_default();
         let value = |place: usize| &axis.values[place];
         let (result, headline) = match edge {
             Edge::Between { low, high, fails_above } => (

@@ -23,7 +23,8 @@ pub fn studies_in(path: &Path) -> Vec<PathBuf> {
 pub fn merge(studies: &[PathBuf], out: &Path) -> Result<Answer> {
     let refuse =
         |folder: &Path, problem: Problem| Err(problem.in_file(&folder.display().to_string(), "").into());
-    let (first, mut done) = (Manifest::read(&studies[0])?, Vec::<Done>::new());
+    let first = Manifest::read(&studies[0])?;
+    let mut done = Vec::<Done>::new();
     let mut shards = Vec::new();
     for folder in studies {
         let manifest = Manifest::read(folder)?;

@@ -142,7 +142,8 @@ impl<'a> Study<'a> {
 
     /// Writes a changed copy of the scenario as an ordinary file, which works from any folder.
     fn save(&self, file: impl AsRef<Path>, heading: &str, scenario: &Scenario) -> Result<PathBuf> {
-        let (path, mut scenario) = (self.folder().join(file), scenario.clone());
+        let path = self.folder().join(file);
+        let mut scenario = scenario.clone();
         let mut write = || {
             if !self.base.source.companions().is_empty() {
                 self.base.source.unpack_companions(self.folder())?;

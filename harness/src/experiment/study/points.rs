@@ -141,7 +141,8 @@ pub fn table_note(points: &[Point<'_>]) -> Option<String> {
 
 /// A row for each point, with the checks that failed anywhere and then a few metrics.
 pub fn table(axes: &[Axis], points: &[Point<'_>]) -> Table {
-    let (mut measures, phase) = (checks(points, true), main_phase(points));
+    let mut measures = checks(points, true);
+    let phase = main_phase(points);
     measures.extend(KEY_METRICS.map(|metric| Measure::of(metric, phase.as_ref())));
     measures.retain(|measure| points.iter().any(|point| point.spread(measure).is_some()));
     measures.truncate(KEY_METRICS.len());

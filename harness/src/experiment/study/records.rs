@@ -72,7 +72,8 @@ impl Manifest {
             Question::Explore(_) if shard.is_none() => fastrand::u32(..).into(),
             _ => derive_seed(0, &digest) >> 32,
         };
-        let (scenario, seed) = (plan.scenario.name.clone(), plan.scenario.seed.unwrap_or(unasked));
+        let scenario = plan.scenario.name.clone();
+        let seed = plan.scenario.seed.unwrap_or(unasked);
         Self { format: FORMAT, scenario, digest, question, shard, seed }
     }
 
@@ -104,7 +105,8 @@ impl Records {
                 && found.shard == wanted.shard
                 && scenario.seed.is_none_or(|seed| seed == found.seed)
         };
-        let (root, name) = (Path::new("results"), format!("{}-{}", scenario.slug(), wanted.question.name()));
+        let root = Path::new("results");
+        let name = format!("{}-{}", scenario.slug(), wanted.question.name());
         let folder = match out {
             Some(out) if out.join(MANIFEST_FILE).exists() => {
                 let found = Manifest::read(out)?;

@@ -19,7 +19,8 @@ const TRIES: usize = 50;
 
 /// The scenario with random faults in place of its own, or, where it has none, in its longest phase.
 pub fn draw(scenario: &Scenario, rules: &Exploration, seed: u64) -> Scenario {
-    let (mut drawn, mut random) = (without_faults(scenario), Rng::with_seed(seed));
+    let mut drawn = without_faults(scenario);
+    let mut random = Rng::with_seed(seed);
     let longest = scenario.phases.iter().rev().max_by_key(|phase| phase.length).map(|phase| &phase.name);
     let has_faults = scenario.faults().next().is_some();
     for (phase, original) in drawn.phases.iter_mut().zip(&scenario.phases) {
@@ -50,8 +51,8 @@ fn faults(phase: &Phase, topology: &Topology, rules: &Exploration, random: &mut 
     random.shuffle(&mut nodes);
     let victims = if rules.break_quorum { nodes.len() } else { (nodes.len() - 1) / 2 };
     let ticks = ((phase.length.0.as_millis() / TICK.as_millis()) as u32).max(1);
-    let (wanted, mut faults) =
-        (usize::from(random.u16(rules.max_faults.div_ceil(2)..=rules.max_faults)), Vec::new());
+    let wanted = usize::from(random.u16(rules.max_faults.div_ceil(2)..=rules.max_faults));
+    let mut faults = Vec::new();
     let mut taken: Vec<(Node, Range<u32>)> = Vec::new();
     for _ in 0..TRIES * wanted {
         let Some(kind) = random.choice(&rules.kinds).filter(|_| faults.len() < wanted) else { break };

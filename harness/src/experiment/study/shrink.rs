@@ -140,12 +140,16 @@ impl Shrinking {
 
     pub fn run(&self, study: &mut Study<'_>) -> Result<Answer> {
         let mut best = self.focus(study.base.plan.scenario.clone());
-        let (before, mut steps, mut outcomes) = (best.faults().count(), Vec::new(), Vec::new());
+        let before = best.faults().count();
+        let mut steps = Vec::new();
+        let mut outcomes = Vec::new();
         let work = self.shrink(study, &mut best, &mut steps, &mut outcomes);
         let complete = work.is_ok();
 
-        let (after, failed) = (best.faults().count(), outcomes.iter().filter(|failed| **failed).count());
-        let (check, runs) = (&self.check, words::count(outcomes.len(), "fresh run"));
+        let after = best.faults().count();
+        let failed = outcomes.iter().filter(|failed| **failed).count();
+        let check = &self.check;
+        let runs = words::count(outcomes.len(), "fresh run");
         let headline = if complete {
             format!(
                 "{after} of {} left. `{check}` failed in {failed} of {runs}.",
@@ -200,9 +204,11 @@ impl Shrinking {
         steps: &mut Vec<Vec<String>>,
         outcomes: &mut Vec<bool>,
     ) -> Result<()> {
-        let (tries, repeat) = (usize::from(self.tries), usize::from(self.repeat));
+        let tries = usize::from(self.tries);
+        let repeat = usize::from(self.repeat);
         let mut fails = |candidate: &Scenario, what: &str| {
-            let (left, mut failed) = (repeat + tries * (candidate.faults().count() + 2), false);
+            let left = repeat + tries * (candidate.faults().count() + 2);
+            let mut failed = false;
             for round in 1..=tries {
                 let name = format!("{:03}-try{round}", steps.len() + 1);
                 failed = failed || self.is_failed_by(study.run_copy(&name, what, candidate, left)?);

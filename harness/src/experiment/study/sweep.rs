@@ -85,8 +85,8 @@ impl Sweep {
 
     /// A point that cannot run stops no other. Each such error is returned beside the answer.
     pub fn run(&self, study: &mut Study<'_>) -> Result<(Answer, Vec<anyhow::Error>)> {
-        let (plan, mut errors) =
-            (self.plan(study.seed("order"), study.setting.shard), Vec::<anyhow::Error>::new());
+        let plan = self.plan(study.seed("order"), study.setting.shard);
+        let mut errors = Vec::<anyhow::Error>::new();
         for (index, Planned { name, settings, round }) in plan.iter().enumerate() {
             // Each round has one seed, so that its points differ only in the vars.
             let prepared = study.base.with(settings, study.seed(&format!("round {round}")))?;
@@ -118,7 +118,8 @@ impl Sweep {
     }
 
     pub(super) fn answer(&self, manifest: &Manifest, done: &[Done]) -> Answer {
-        let (points, planned) = (self.points(done), self.plan(0, manifest.shard));
+        let points = self.points(done);
+        let planned = self.plan(0, manifest.shard);
         let missing: Vec<&String> = planned
             .iter()
             .map(|run| &run.name)

@@ -16,14 +16,14 @@ use crate::{
 
 #[derive(Default)]
 pub struct Leaks {
-    censuses: Vec<Census>,
-    /// None without a census at either end.
+    snapshots: Vec<FdSnapshot>,
+    /// None without a snapshot at either end.
     leaks: Option<Vec<Leak>>,
     /// Whether TCP sockets were left out, because the history cannot tell if they would have timed out.
     is_unsure: bool,
 }
 
-struct Census {
+struct FdSnapshot {
     processes: Vec<BalancerProcess>,
     config: String,
     lingering: Option<u32>,
@@ -40,7 +40,7 @@ struct Leak {
 impl Checker for Leaks {
     fn take(&mut self, event: &Event, _: &Run) {
         if let Event::FdSnapshot { processes, config, lingering, .. } = event {
-            self.censuses.push(Census {
+            self.snapshots.push(FdSnapshot {
                 processes: processes.clone(),
                 config: config.clone(),
                 lingering: *lingering,
@@ -49,7 +49,7 @@ impl Checker for Leaks {
     }
 
     fn finish(&mut self, run: &Run) {
-        let [start, .., end] = self.censuses.as_slice() else { return };
+        let [start, .., end] = self.snapshots.as_slice() else { return };
         let is_same_kind = |kind: &str| start.config == end.config || kind != LISTENER;
         let mut found = leaks(start, end, is_same_kind);
         let was_cut_off = run.faults.iter().any(|fault| {
@@ -74,7 +74,7 @@ impl Checker for Leaks {
 
     fn notes(&self, _: &Run, notes: &mut Notes) {
         notes.grave.extend(self.leaks.iter().flatten().take(FEW).map(Leak::finding));
-        if let Some(lingering @ 1..) = self.censuses.last().and_then(|census| census.lingering) {
+        if let Some(lingering @ 1..) = self.snapshots.last().and_then(|snapshot| snapshot.lingering) {
             notes.asides.push(format!(
                 "The load balancer still held {} whose client had vanished. That is no leak: it times such ones out.",
                 count(lingering as usize, "connection")
@@ -83,7 +83,7 @@ impl Checker for Leaks {
     }
 }
 
-fn leaks(start: &Census, end: &Census, counts: impl Fn(&str) -> bool) -> Vec<Leak> {
+fn leaks(start: &FdSnapshot, end: &FdSnapshot, counts: impl Fn(&str) -> bool) -> Vec<Leak> {
     let leak = |process: &BalancerProcess| {
         let first = start.processes.iter().find(|first| first.role == process.role);
         let mut before = first.map(|first| first.fds.clone()).unwrap_or_default();

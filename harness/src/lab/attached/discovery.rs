@@ -80,7 +80,9 @@ async fn labelled(engine: &Engine, labels: Vec<String>) -> Result<Vec<ContainerS
 impl ControlPlanes {
     /// `None` if there is no such cluster.
     pub async fn find(engine: &Engine, cluster: &str) -> Result<Option<Self>> {
-        let (mut containers, mut network, mut api_port) = (Vec::new(), None, 6443);
+        let mut containers = Vec::new();
+        let mut network = None;
+        let mut api_port = 6443;
         for (id, name) in members(engine, cluster, CONTROL_PLANE).await? {
             let root = engine.running(&id, &name).await?;
             let program = |program: Tool| {
@@ -160,7 +162,8 @@ impl DiscoveredCluster {
         let (id, name) = members(engine, cluster, BALANCER).await?.pop().with_context(|| {
             format!("{cluster} has no load balancer\nkind makes one only for two or more control planes")
         })?;
-        let (root, found) = (engine.running(&id, &name).await?, engine.inspect(&id).await?);
+        let root = engine.running(&id, &name).await?;
+        let found = engine.inspect(&id).await?;
         let address =
             containers::address(engine, &id, &control_planes.network, control_planes.family).await?;
         let balancer_file = haproxy::own_file(engine, &id, root, cluster).await?;

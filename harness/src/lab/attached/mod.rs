@@ -40,7 +40,9 @@ pub struct Attached {
 impl Attached {
     pub async fn new(Permit { owner, holder }: &Permit, discovered: &DiscoveredCluster) -> Result<Self> {
         let containers = Containers { engine: Engine::connect().await?, owner: *owner };
-        let (engine, mut hosts, mut roots) = (containers.engine.clone(), BTreeMap::new(), BTreeMap::new());
+        let engine = containers.engine.clone();
+        let mut hosts = BTreeMap::new();
+        let mut roots = BTreeMap::new();
         // Until the client's container shows that this run is here.
         let _turn = super::docker::turn().await?;
         let mut runs = engine.leftovers().await?.into_values();
@@ -100,7 +102,8 @@ impl Backend for Attached {
                 spawn::spawn(node, &self.host(node).namespace, spec, Some(&self.scratch.hosts_file))
             }
             Node::LB => {
-                let (engine, id) = (self.engine.clone(), self.discovered.balancer.id.clone());
+                let engine = self.engine.clone();
+                let id = self.discovered.balancer.id.clone();
                 let options = LogsOptions {
                     follow: true,
                     stdout: true,

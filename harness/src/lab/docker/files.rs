@@ -14,7 +14,8 @@ impl Engine {
     /// A file with its owner and mode. The engine resolves the path, so no link in it can lead out of the container.
     async fn entry(&self, id: &str, path: &str) -> Result<(tar::Header, String)> {
         let options = DownloadFromContainerOptions { path: path.to_owned() };
-        let (mut chunks, mut archive) = (self.0.download_from_container(id, Some(options)), Vec::new());
+        let mut chunks = self.0.download_from_container(id, Some(options));
+        let mut archive = Vec::new();
         while let Some(chunk) = chunks.try_next().await? {
             archive.extend(chunk);
             ensure!(archive.len() < MAX_FILE, "it is larger than 8MiB");

@@ -46,7 +46,8 @@ impl Engine {
             Err(error) if engine::is_missing(&error) => return Ok(None),
             found => found.with_context(|| format!("cannot inspect the image {name}"))?,
         };
-        let (id, config) = (found.id.unwrap_or_default(), found.config.unwrap_or_default());
+        let id = found.id.unwrap_or_default();
+        let config = found.config.unwrap_or_default();
         let digests = found.repo_digests.unwrap_or_default();
         let digests = || digests.iter().filter_map(|digest| digest.split_once('@'));
         let digest = digests().find(|(repository, _)| name.starts_with(repository)).or(digests().next());
@@ -73,9 +74,10 @@ impl Engine {
             fs::metadata(file).map(|found| (file.clone(), found.size(), found.mtime(), found.mtime_nsec()))
         };
         let stamps: Vec<_> = files.values().map(stamp).collect::<Result<_, _>>()?;
-        let (repository, tag) =
-            (format!("{MADE_HERE}{name}"), format!("{:016x}", derive_seed(0, &format!("{stamps:?}"))));
-        let (full_name, _turn) = (format!("{repository}:{tag}"), super::turn().await?);
+        let repository = format!("{MADE_HERE}{name}");
+        let tag = format!("{:016x}", derive_seed(0, &format!("{stamps:?}")));
+        let full_name = format!("{repository}:{tag}");
+        let _turn = super::turn().await?;
         if let Some(image) = self.image(&full_name).await? {
             return Ok(image);
         }
@@ -98,7 +100,8 @@ impl Engine {
 
     /// Returns their names. One that a container uses stays.
     pub async fn remove_host_images(&self) -> Result<Vec<String>> {
-        let (all, mut removed) = (self.0.list_images(None::<ListImagesOptions>).await?, Vec::new());
+        let all = self.0.list_images(None::<ListImagesOptions>).await?;
+        let mut removed = Vec::new();
         for name in
             all.into_iter().flat_map(|image| image.repo_tags).filter(|name| name.starts_with(MADE_HERE))
         {

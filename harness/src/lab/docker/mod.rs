@@ -83,8 +83,8 @@ impl Docker {
         topology: &Topology,
         single_packets: bool,
     ) -> Result<Self> {
-        let (containers, network) =
-            (Containers { engine: Engine::connect().await?, owner: *owner }, owner.name());
+        let containers = Containers { engine: Engine::connect().await?, owner: *owner };
+        let network = owner.name();
         let is_ipv6 = topology.family() == IpFamily::Ipv6;
         // Engines hand out IPv4 subnets, but most have no pool for IPv6.
         let subnet = format!("fd00:c4a0:{:x}:{:x}::/64", fastrand::u16(..), fastrand::u16(..));
@@ -101,7 +101,9 @@ impl Docker {
         };
         containers.engine.0.create_network(request).await.context("cannot make the run's Docker network")?;
 
-        let (nodes, mut hosts, mut holders) = (topology.nodes(), BTreeMap::new(), BTreeMap::new());
+        let nodes = topology.nodes();
+        let mut hosts = BTreeMap::new();
+        let mut holders = BTreeMap::new();
         let make =
             |&node: &Node| containers.node(node, holder, (&network, topology.family()), HashMap::new());
         for (&node, (id, host)) in nodes.iter().zip(try_join_all(nodes.iter().map(make)).await?) {

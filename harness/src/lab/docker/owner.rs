@@ -29,7 +29,8 @@ pub struct Owner {
 impl Owner {
     /// A new run of this process.
     pub fn new() -> Result<Self> {
-        let (boot, myself) = (procfs::sys::kernel::random::boot_id()?, Process::myself()?.stat()?);
+        let boot = procfs::sys::kernel::random::boot_id()?;
+        let myself = Process::myself()?.stat()?;
         Ok(Self {
             boot: crate::scenario::derive_seed(0, boot.trim()) >> 32,
             pid_namespace: fs::metadata("/proc/self/ns/pid")?.ino(),

@@ -22,8 +22,8 @@ impl Engine {
             tag: Some(image.version().to_owned()),
             ..Default::default()
         };
-        let (mut reports, mut layers) =
-            (self.0.create_image(Some(options), None, login.credentials), HashMap::new());
+        let mut reports = self.0.create_image(Some(options), None, login.credentials);
+        let mut layers = HashMap::new();
         while let Some(report) = reports.try_next().await.map_err(|error| explain(image, error))? {
             if let (Some("Downloading"), Some(detail)) = (report.status.as_deref(), report.progress_detail) {
                 layers
@@ -45,8 +45,8 @@ fn explain(image: &ImageName, error: Error) -> anyhow::Error {
         }
         error => error.to_string(),
     };
-    let (registry, has) =
-        (image.registry(), |marks: &[&str]| marks.iter().any(|mark| words.to_lowercase().contains(mark)));
+    let registry = image.registry();
+    let has = |marks: &[&str]| marks.iter().any(|mark| words.to_lowercase().contains(mark));
     let offline = "`docker load` it, or name a registry that has it with --image-mirror";
     let (what, remedy) = if has(&[
         "unauthorized",

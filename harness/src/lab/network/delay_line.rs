@@ -61,7 +61,8 @@ type Queue = BinaryHeap<Reverse<(Instant, u64, u16, Vec<u8>)>>;
 
 impl DelayLine {
     pub fn start(seed: u64) -> io::Result<Self> {
-        let (epoll, alarm) = (Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, Alarm::new()?);
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let alarm = Alarm::new()?;
         epoll.add(&alarm.0, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, ALARM))?;
         let shared = Arc::new(Shared { epoll, lanes: Mutex::default() });
         let weak = Arc::downgrade(&shared);
@@ -79,7 +80,8 @@ impl Shared {
 impl Held {
     /// The length of the next frame, if one waits.
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        let (mut parts, mut control) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(libc::timespec));
+        let mut parts = [IoSliceMut::new(buffer)];
+        let mut control = nix::cmsg_space!(libc::timespec);
         let message =
             recvmsg::<()>(self.socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty()).ok()?;
         let age = match message.cmsgs().ok().and_then(|mut all| all.next()) {
@@ -98,7 +100,9 @@ impl Held {
 /// Runs until the shaper is dropped.
 fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
     sys::wake_promptly();
-    let (mut queue, mut arrivals, mut held_bytes) = (Queue::new(), 0u64, 0);
+    let mut queue = Queue::new();
+    let mut arrivals = 0u64;
+    let mut held_bytes = 0;
     let (mut events, mut buffer) = ([EpollEvent::empty(); 32], vec![0; LARGEST_FRAME]);
     let mut alarm_at = None;
     while let Some(shared) = shared.upgrade() {

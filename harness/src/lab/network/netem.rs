@@ -111,7 +111,8 @@ fn options(effect: &Effect) -> (Vec<u8>, [(u16, Vec<u8>); 6]) {
     let words = |words: &[u32]| words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<u8>>();
     let chance = |share: Percent| (share.fraction() * f64::from(u32::MAX)).round() as u32;
     let delays: Vec<i64> = effect.delays().iter().map(|delay| delay.as_nanos() as i64).collect();
-    let (shortest, longest) = (delays[0], delays[delays.len() - 1]);
+    let shortest = delays[0];
+    let longest = delays[delays.len() - 1];
     // Entries reach four times the jitter either way, and the kernel keeps the jitter in 31 bits.
     let jitter = ((longest - shortest + 7) / 8).min(i32::MAX.into());
     let latency = shortest + 4 * jitter;

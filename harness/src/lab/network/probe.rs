@@ -72,7 +72,8 @@ impl Probes {
         let bind = async |node: Node, port: Option<u16>| {
             hosts[&node].namespace.bind_udp(SocketAddr::new(hosts[&node].address, port.unwrap_or(0))).await
         };
-        let (mut senders, mut receivers) = (BTreeMap::new(), Vec::new());
+        let mut senders = BTreeMap::new();
+        let mut receivers = Vec::new();
         for &route in routes {
             if let Entry::Vacant(entry) = senders.entry((route.from, route.port)) {
                 entry.insert(bind(route.from, route.port).await?);

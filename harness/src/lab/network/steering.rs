@@ -73,7 +73,8 @@ impl Lane {
         let names = ENDS.map(|end| format!("{PREFIX}{number}{end}"));
         netlink.0.link().add(LinkVeth::new(&names[0], &names[1]).build()).execute().await?;
         // The end that comes up second has its carrier, and so its qdisc, at once.
-        let (far, near) = (netlink.bring_up(&names[1]).await?, netlink.bring_up(&names[0]).await?);
+        let far = netlink.bring_up(&names[1]).await?;
+        let near = netlink.bring_up(&names[0]).await?;
         netlink.index(&names[1]).await?;
         let interface = host.interface;
         let (exit_index, exit_name) = match exit {

@@ -15,7 +15,8 @@ const FOLDER: &str = "/etc/kubernetes";
 pub async fn credentials(engine: &Engine, nodes: &ControlPlanes) -> Result<Borrowed> {
     let read = async |name: &str| nodes.containers[0].read(engine, &format!("{FOLDER}/{name}")).await;
     let user = user_in(&read("admin.conf").await?).context("admin.conf holds no client certificate")?;
-    let (mut apiservers, mut admin) = (Vec::new(), None);
+    let mut apiservers = Vec::new();
+    let mut admin = None;
     for (node, container) in nodes.nodes() {
         apiservers.push((node, container.read(engine, &format!("{FOLDER}/pki/apiserver.crt")).await?));
         // From 1.29 only this user is exempt from priority and fairness, and only the node of `kubeadm init` has it.

@@ -24,7 +24,8 @@ const CONTROLLER_LEASE: &str =
 pub async fn leave(engine: &Engine, cluster: &str, namespace: &str) -> Result<()> {
     let Some(nodes) = ControlPlanes::find(engine, cluster).await? else { return Ok(()) };
     let pki = Pki::borrow(None, &credentials(engine, &nodes).await?)?;
-    let (mut apiservers, mut etcds) = (Vec::new(), Vec::new());
+    let mut apiservers = Vec::new();
+    let mut etcds = Vec::new();
     for (_, container) in nodes.nodes() {
         let host = container.host(engine).await?;
         let client = |port: u16, tls: Tls, http: Http| {
@@ -41,7 +42,8 @@ pub async fn leave(engine: &Engine, cluster: &str, namespace: &str) -> Result<()
         etcds.push(Gateway(client(ETCD_CLIENT_PORT, pki.etcd_client(), Http::One)));
     }
     let path = format!("/api/v1/namespaces/{namespace}");
-    let (mut turns, began) = (apiservers.iter().cycle(), Instant::now());
+    let mut turns = apiservers.iter().cycle();
+    let began = Instant::now();
     let attempt = async || {
         let admin = turns.next().context("it has no apiserver")?;
         let Some(found) = get(admin, &path).await? else { return Ok(()) };

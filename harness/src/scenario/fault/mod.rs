@@ -127,7 +127,10 @@ impl<'de> Deserialize<'de> for Fault {
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fault, A::Error> {
                 let keys = [FaultKind::NAMES, &["at", "for", "every"]].concat();
-                let (mut kind, mut at, mut length, mut every) = (None::<FaultKind>, Time::ZERO, None, None);
+                let mut kind = None::<FaultKind>;
+                let mut at = Time::ZERO;
+                let mut length = None;
+                let mut every = None;
                 while let Some(key) = map.next_key_seed(KeyAmong(&keys))? {
                     match (key.as_str(), &kind) {
                         ("at", _) => at = map.next_value()?,

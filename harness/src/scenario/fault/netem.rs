@@ -132,7 +132,8 @@ impl FaultSpec for Netem {
                 Drawn::new(json!({"between": members, "port": "peer", "rtt": rtt}), [])
             }
             _ => {
-                let (victim, loss) = (dice.victim?, format!("{:.0}%", 1.0 + 29.0 * dice.share));
+                let victim = dice.victim?;
+                let loss = format!("{:.0}%", 1.0 + 29.0 * dice.share);
                 Drawn::new(json!({"between": [victim, dice.others(victim)?], "loss": loss}), [victim])
             }
         })

@@ -55,7 +55,8 @@ pub struct Adapted {
 
 pub fn adapt(original: &str, conditions: Conditions<'_>) -> Adapted {
     let mut adapted = Adapted::default();
-    let (mut section, has_resolvers) = ("", original.contains("resolvers "));
+    let mut section = "";
+    let has_resolvers = original.contains("resolvers ");
     let mut open_ifs = 0;
     for line in original.lines() {
         let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();

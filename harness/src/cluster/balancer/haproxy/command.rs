@@ -49,7 +49,8 @@ impl Command {
 
     /// For a check or a trial start: without what makes HAProxy signal a process or write its own id.
     pub fn rehearse(&self, file: &Path, ours: &[String], base: &ProcessSpec) -> ProcessSpec {
-        let (mut words, mut is_dropped) = (self.words(file, ours), false);
+        let mut words = self.words(file, ours);
+        let mut is_dropped = false;
         words.retain(|word| {
             if word.starts_with('-') {
                 is_dropped = ["-sf", "-st", "-p"].iter().any(|flag| word.starts_with(flag));

@@ -31,8 +31,8 @@ impl Haproxy {
     /// What it starts on, before it is given the real configuration: `boot`, or else its image's own file.
     pub(super) fn boot(&self) -> Option<Recipe> {
         Recipe::boot(&self.run.plan).or_else(|| {
-            let (shipped, image) =
-                (self.run.binaries.shipped.as_ref()?, self.run.binaries.images.get(&Tool::Haproxy)?);
+            let shipped = self.run.binaries.shipped.as_ref()?;
+            let image = self.run.binaries.images.get(&Tool::Haproxy)?;
             let given = Base::Given {
                 name: format!("{} in {}", shipped.path, image.name),
                 text: shipped.config.clone()?,
@@ -64,7 +64,8 @@ impl Haproxy {
     }
 
     fn rejection(&self, recipe: &Recipe, text: &str, words: Vec<String>) -> Diagnostic {
-        let (file, saved) = (self.file_name(), self.run.out.join(self.reloader.config_name()));
+        let file = self.file_name();
+        let saved = self.run.out.join(self.reloader.config_name());
         let line = |alert: &String| {
             alert.split_once(&format!("{file}:"))?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
         };

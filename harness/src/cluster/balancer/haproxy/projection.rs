@@ -110,7 +110,8 @@ impl Haproxy {
 
     async fn trial(&self, text: &str, limit: Limit) -> Result<TrialStart> {
         let (Limit::Real(nofile) | Limit::Shown(nofile)) = limit;
-        let (file, master) = (self.run_dir.join("trial.cfg"), Master(self.run_dir.join("trial.sock")));
+        let file = self.run_dir.join("trial.cfg");
+        let master = Master(self.run_dir.join("trial.sock"));
         write_for_anyone(
             &file,
             &adapt(text, Conditions { limit: nofile, nofile: None, ..self.conditions() }).text,
