@@ -1,6 +1,6 @@
 //! The fold: takes a history's events in order, and hands each to every checker.
 
-use std::{any::Any, ops::Range, path::Path};
+use std::{any::Any, ops::Range, path::Path, sync::mpsc, thread};
 
 use super::{
     Figure, Kind, Scope, Series,
@@ -17,6 +17,9 @@ use crate::{
     scenario::{Diagnostic, Labels, Load, Metric, Node},
 };
 
+/// Events that are handed from the reading thread to the judging one at a time.
+const BATCH: usize = 1024;
+
 pub struct Run {
     pub start: Start,
     pub timeline: Timeline,
@@ -27,9 +30,20 @@ pub struct Run {
 }
 
 impl Run {
+    /// Reading takes about as long as judging, so each has a thread.
     pub fn read(history: &Path) -> Result<Self, Diagnostic> {
         let (start, events) = Reader::open(history)?;
-        Self::fold(start, events)
+        let (sender, batches) = mpsc::sync_channel::<Vec<_>>(4);
+        thread::spawn(move || {
+            let mut events = events.fuse();
+            loop {
+                let batch: Vec<_> = events.by_ref().take(BATCH).collect();
+                if batch.is_empty() || sender.send(batch).is_err() {
+                    return;
+                }
+            }
+        });
+        Self::fold(start, batches.into_iter().flatten())
     }
 
     pub fn fold(

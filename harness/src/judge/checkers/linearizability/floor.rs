@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::operation::Operation;
+use super::{near::partition_point_near, operation::Operation};
 use crate::history::Micros;
 
 /// Each operation that raised it, in the order of their ends.
@@ -29,7 +29,7 @@ impl Floor {
 
     /// What an operation that is sent at `time` must find.
     pub fn at(&self, time: Micros) -> u64 {
-        let earlier = self.steps.partition_point(|step| step.since < time);
+        let earlier = partition_point_near(&self.steps, self.steps.len(), |step| step.since < time);
         earlier.checked_sub(1).map_or(0, |last| self.steps[last].revision)
     }
 

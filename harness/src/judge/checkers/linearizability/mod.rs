@@ -3,6 +3,7 @@
 //! A violation is of one of two kinds: a read that returned too old a state, or a write that is gone.
 
 mod floor;
+mod near;
 mod object;
 mod operation;
 mod order;

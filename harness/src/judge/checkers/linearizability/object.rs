@@ -1,8 +1,11 @@
 //! What is known of one object: the versions that it has had, and whether it is gone.
 
-use std::collections::VecDeque;
+use std::{cell::Cell, collections::VecDeque};
 
-use super::operation::{Answer, Operation};
+use super::{
+    near::partition_point_near,
+    operation::{Answer, Operation},
+};
 use crate::{history::Micros, scenario::Verb};
 
 #[derive(Default)]
@@ -11,6 +14,8 @@ pub struct Object {
     pub load: u16,
     /// In the order of their versions, each by its write or else by the first read of it.
     versions: VecDeque<Operation>,
+    /// Where in them the last search ended.
+    searched: Cell<usize>,
     /// Whether it was there at the start, or a create of it has ended.
     pub was_created: bool,
     /// Its acknowledged create, or its first state.
@@ -45,7 +50,9 @@ impl Object {
                 self.doomed = Some(self.doomed.map_or(operation.sent, |sent| sent.min(operation.sent)));
             }
             Answer::Version(version) => {
-                let place = self.versions.partition_point(|known| known.version() < version);
+                let place = partition_point_near(&self.versions, self.versions.len(), |known| {
+                    known.version() < version
+                });
                 match self.versions.get_mut(place).filter(|known| known.version() == version) {
                     Some(known) if operation.wrote() && known.is_read() => *known = operation,
                     Some(_) if !operation.wrote() => {}
@@ -58,7 +65,9 @@ impl Object {
 
     /// Its versions from this one on, lowest first.
     pub fn from(&self, version: u64) -> impl DoubleEndedIterator<Item = &Operation> {
-        self.versions.range(self.versions.partition_point(|known| known.version() < version)..)
+        self.searched
+            .update(|last| partition_point_near(&self.versions, last, |known| known.version() < version));
+        self.versions.range(self.searched.get()..)
     }
 
     /// Forgets the versions from this one on that had been seen by `time`, and returns them.
