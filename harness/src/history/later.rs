@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::{Event, Leased, Micros, Outcome, Watched};
+use super::{BalancerRole, Event, Leased, Micros, Outcome, Watched};
 use crate::scenario::Scenario;
 
 /// Keys are looked at in this many events of each kind. In all of them, it would treble the time to read a history.
@@ -40,7 +40,7 @@ impl Skipped {
         self.notes.push_back(if may_bear {
             Event::Doubt {
                 t,
-                text: text + " That could bear on a check: judge it with a later chaos.",
+                text: text + " That could bear on a check, either way: judge it with a later chaos.",
                 load: None,
             }
         } else {
@@ -55,11 +55,13 @@ impl Skipped {
             return;
         }
         *count += 1;
-        let Ok(Value::Object(given)) = serde_json::from_slice(line) else { return };
+        let given: Value = serde_json::from_slice(line).unwrap_or_default();
         let read = serde_json::to_value(event).unwrap_or_default();
-        for (key, _) in given.iter().filter(|(key, value)| read.get(key).is_none() && !is_empty(value)) {
-            let name = read["event"].as_str().unwrap_or_default();
-            self.note(format!("the key `{key:.60}` of `{name}` events"), false);
+        let name = read["event"].as_str().unwrap_or_default();
+        let is_critical = given["critical"] == true;
+        // The scenario is read strictly.
+        for key in unread_keys(&given, &read).iter().filter(|key| !key.starts_with("scenario.")) {
+            self.note(format!("the key `{key:.60}` of `{name}` events"), is_critical);
         }
     }
 
@@ -87,12 +89,30 @@ impl Skipped {
             "request" | "sample" => ("outcome", Outcome::deserialize(event.get("outcome")?).is_ok()),
             "watch" => ("what", Watched::deserialize(event.get("what")?).is_ok()),
             "lease" => ("what", Leased::deserialize(event.get("what")?).is_ok()),
+            "balancer" | "census" => {
+                let mut roles = event["processes"].as_array()?.iter().map(|process| &process["role"]);
+                let role = roles.find(|role| BalancerRole::deserialize(*role).is_err())?.as_str()?;
+                self.note(format!("the `{name}` events with a process in the role `{role:.60}`"), true);
+                return Some(Event::Unknown);
+            }
             _ => return None,
         };
         let word = event[key].as_str().or_else(|| Some(event[key].as_object()?.keys().next()?))?;
         (!is_known).then(|| self.note(format!("the `{name}` events with the {key} `{word:.60}`"), true))?;
         Some(Event::Unknown)
     }
+}
+
+/// The paths, such as `proof.partial`, that one value has and the other lacks.
+fn unread_keys(given: &Value, read: &Value) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (key, value) in given.as_object().into_iter().flatten().filter(|(_, value)| !is_empty(value)) {
+        match read.get(key) {
+            Some(inner) => paths.extend(unread_keys(value, inner).iter().map(|path| format!("{key}.{path}"))),
+            None => paths.push(key.clone()),
+        }
+    }
+    paths
 }
 
 /// Such a value is left out when an event is written.

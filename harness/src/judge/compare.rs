@@ -150,7 +150,10 @@ impl GroupDigest {
         Some(Self {
             curve: stats.curve.clone(),
             estimates: METRICS.map(estimate).into(),
-            flaw: accident.map(|accident| accident.to_string()).or(run.distrust(&query)),
+            flaw: accident
+                .map(|accident| accident.to_string())
+                .or(run.distrust(&query))
+                .or(run.recorded_doubt()),
         })
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    story::Story,
+    story::{Story, process},
     support::{Ended, Place},
 };
 
@@ -39,6 +39,8 @@ fn what_could_bear_on_a_check_keeps_the_run_from_passing() {
     for (ended, what) in [
         (report(|story| _ = story.at(11.0, "relist", json!({"load": "api"}))), "`relist` events"),
         (report(|story| _ = story.at(11.0, "verified", json!({"critical": true}))), "`verified` events"),
+        (report(|story| story.0[0]["critical"] = json!(true)), "the key `critical`"),
+        (report(|story| _ = story.census(12.0, [process("sidecar", json!({}))])), "in the role `sidecar`"),
         (report(|story| _ = story.request(11.0, 0.1, json!({"outcome": "cut"}))), "with the outcome `cut`"),
         (with_scenario(|scenario| scenario["checks"] = json!(["vip.gap < 1s"])), "`checks.0`"),
         (with_scenario(|scenario| scenario["phases"][1]["faults"] = faults), "`phases.1.faults.0.power_off`"),
@@ -67,4 +69,31 @@ fn damage_is_still_refused() {
     with_scenario(|scenario| scenario["phases"][0]["for"] = json!("long"))
         .exits(2)
         .complains("history.jsonl:1");
+}
+
+#[test]
+fn the_crash_of_an_unknown_program_keeps_the_run_from_passing() {
+    let stop = json!({"program": "envoy", "node": "lb2", "asked": false, "exit": {"status": 1, "last_words": [], "oom": true}});
+    report(|story| _ = story.at(11.0, "stopped", stop))
+        .exits(3)
+        .prints("envoy on lb2 stopped unasked")
+        .prints("`exit.oom`");
+}
+
+#[test]
+fn a_comparison_does_not_pass_over_requests_that_it_cannot_read() {
+    let history = |outcome: &str| {
+        let mut story = Story::new("phases: [{for: 9s}]");
+        for number in 0..800 {
+            let fields = json!({"verb": "get", "outcome": if number % 2 == 0 { "ok" } else { outcome }});
+            story.request(10.0 + f64::from(number) / 100.0, 0.01, fields);
+        }
+        story.end().0.iter().map(|line| format!("{line}\n")).collect::<String>()
+    };
+    let place = ["a", "b"]
+        .iter()
+        .fold(Place::new(), |place, name| place.with(&format!("{name}/history.jsonl"), history("ok")));
+    let place = place.with("shed/history.jsonl", history("shed"));
+    place.chaos(&["compare", "a", "b"]).exits(0);
+    place.chaos(&["compare", "a", "shed"]).exits(3).prints("the run is in doubt");
 }

@@ -55,6 +55,9 @@ impl Checker for Crashes {
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
         for &program in &self.crashed {
+            if program.tool().is_none() {
+                notes.doubts.insert(format!("{program} stopped unasked, and no check counts its crashes."));
+            }
             for crash in self.crashes.of(Metric::Crashes(program)).take(FEW) {
                 let node = crash.labels.node.map(|node| node.to_string()).unwrap_or_default();
                 let moment = run.faults.moment(crash.t);

@@ -15,11 +15,23 @@ const MOST_FAULTS: usize = 5;
 #[derive(Default)]
 pub struct Soundness {
     recorded: Vec<String>,
+    /// Whether one of those is about the whole run, and not about one program's samples.
+    doubts_all: bool,
+}
+
+impl Run {
+    /// For a comparison, which has no verdict of each run to rely on.
+    pub(in crate::judge) fn recorded_doubt(&self) -> Option<String> {
+        self.checker::<Soundness>()
+            .doubts_all
+            .then(|| "the run is in doubt, for a reason that its report gives".to_owned())
+    }
 }
 
 impl Checker for Soundness {
     fn take(&mut self, event: &Event, _: &Run) {
-        if let Event::Doubt { text, .. } = event {
+        if let Event::Doubt { text, load, .. } = event {
+            self.doubts_all |= load.is_none();
             self.recorded.push(text.clone());
         }
     }
@@ -55,8 +67,27 @@ impl Checker for Soundness {
             ))
         });
         notes.doubts.extend(flaws.take(MOST_FAULTS));
+        notes.doubts.extend(missing_faults(run).take(FEW));
         notes.doubts.extend(self.recorded.iter().cloned());
     }
+}
+
+/// Of the trials that were played to their end, those whose history lacks a fault that was planned.
+fn missing_faults(run: &Run) -> impl Iterator<Item = String> {
+    run.timeline
+        .trials
+        .iter()
+        .filter(|trial| trial.settling.is_some() && run.timeline.cut_short().is_none())
+        .filter_map(|trial| {
+            let planned = run.start.scenario.phases[trial.phase].occurrences().into_iter().count();
+            let seen = run.faults.of_trial(trial).count();
+            let phase = run.phase_name(trial.phase);
+            (seen < planned).then(|| {
+                format!(
+                    "The history has only {seen} of the {planned} faults that were planned for `{phase}`."
+                )
+            })
+        })
 }
 
 #[cfg(test)]
@@ -64,6 +95,19 @@ mod tests {
     use serde_json::json;
 
     use crate::judge::{Verdict::*, story::Story};
+
+    #[test]
+    fn a_planned_fault_that_left_no_trace_keeps_a_run_from_passing() {
+        let mut story = Story::new("{load: {}, phases: [{for: 5s, faults: [freeze: {node: cp1}]}]}");
+        story
+            .clone()
+            .at(15.0, "settling", json!({}))
+            .end()
+            .judge()
+            .is(Inconclusive)
+            .doubts("only 0 of the 1 faults");
+        story.lasting("freeze", 0.0, 10.0, 15.0).at(15.0, "settling", json!({})).end().judge().is(Pass);
+    }
 
     #[test]
     fn a_stop_of_the_harness_is_not_blamed_on_the_cluster() {
