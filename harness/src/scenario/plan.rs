@@ -210,6 +210,27 @@ impl Plan {
                 }
             }
         }
+        let cluster = &self.scenario.cluster;
+        let is_among_control_planes = |kind: &FaultKind| {
+            let (FaultKind::Netem(Netem { between, .. }) | FaultKind::Partition(Partition { between, .. })) =
+                kind
+            else {
+                return false;
+            };
+            between.as_ref().is_some_and(|sides| {
+                sides.iter().all(|side| side[..] == [Selector::Group(Group::ControlPlanes)])
+            })
+        };
+        if cluster.etcd.external.is_some() && self.scenario.faults().any(is_among_control_planes) {
+            self.warnings.push(
+                "With external etcd nothing passes between the control planes. For etcd's own traffic, write `between: etcd-members`."
+                    .to_owned(),
+            );
+        }
+        if self.scenario.environment.peer_rtt.is_some() && self.topology.group(Group::EtcdMembers).len() == 1
+        {
+            self.warnings.push("`peer_rtt` changes nothing: etcd has only one member.".to_owned());
+        }
         let args = &self.scenario.cluster.load_balancer.args;
         let words: Vec<&str> = args.iter().flat_map(|arg| arg.split_whitespace()).collect();
         for pair in words

@@ -53,6 +53,8 @@ pub(super) fn exists(path: &str, selector: Selector, topology: &Topology) -> Che
         format!("there is no `{selector}` where `etcd.external` is {}", count(Group::EtcdMembers))
     } else if is_like(Node::control_plane(1)) || selector.needs_leader() {
         format!("there is no `{selector}` where `control_planes` is {}", count(Group::ControlPlanes))
+    } else if Selector::WORDS.iter().any(|word| word.to_string() == selector.to_string()) {
+        format!("`{selector}` works only in a fault\nname one node here, such as `cp1`")
     } else {
         let all = Selector::WORDS.into_iter().chain(topology.nodes().into_iter().map(Selector::Node));
         unknown("node", &selector.to_string(), &all.map(|name| name.to_string()).collect::<Vec<_>>())

@@ -14,6 +14,7 @@ fn a_fault_names_only_nodes_that_run_what_it_needs() {
     for (cluster, phase, complaint) in [
         ("{}", "faults: [kill: {node: etcd1}]", "unless `cluster` has `etcd: {external: 3}`"),
         ("{}", "faults: [kill: {node: leeder}]", "did you mean `leader`"),
+        ("{}", "checks: ['errors{node=leader} == 0']", "`leader` works only in a fault"),
         ("{}", "faults: [kill: {node: worker1}]", "`worker1` has no such process"),
         (EXTERNAL, "faults: [kill: {node: etcd4}]", "where `etcd.external` is 3"),
         (EXTERNAL, "faults: [kill: {node: cp1, process: etcd}]", "`cp1` has no such process"),
@@ -35,4 +36,14 @@ fn workers_are_refused_once_it_is_known_that_there_are_none() {
     let phase = "faults: [partition: {between: [workers, lb]}]";
     with("validate", "{}", phase).exits(0);
     with("run", "{}", phase).exits(2).complains("s.yaml:3").complains("only a cluster that --attach finds");
+}
+
+#[test]
+fn what_would_hit_no_traffic_gets_a_warning() {
+    with("validate", EXTERNAL, "faults: [netem: {between: control-planes, rtt: 1s}]")
+        .exits(0)
+        .complains("write `between: etcd-members`");
+    with("validate", "{control_planes: 1}\nenvironment: {peer_rtt: 5ms}", "")
+        .exits(0)
+        .complains("only one member");
 }

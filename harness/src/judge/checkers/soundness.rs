@@ -79,7 +79,7 @@ fn missing_faults(run: &Run) -> impl Iterator<Item = String> {
         .iter()
         .filter(|trial| trial.settling.is_some() && run.timeline.cut_short().is_none())
         .filter_map(|trial| {
-            let planned = run.start.scenario.phases[trial.phase].occurrences().into_iter().count();
+            let planned = run.start.scenario.phases[trial.phase].occurrences().len();
             let seen = run.faults.of_trial(trial).count();
             let phase = run.phase_name(trial.phase);
             (seen < planned).then(|| {
