@@ -65,7 +65,7 @@ impl Checker for Leaks {
 
     fn measure(&self, query: &Query<'_>, _: &Run) -> Option<Figure> {
         let leaks = self.leaks.as_ref().filter(|_| query.metric == Metric::LbLeakedFds)?;
-        let figure = Figure::exactly(leaks.iter().map(|leak| f64::from(leak.count)).sum());
+        let figure = Figure::count(leaks.iter().map(|leak| leak.count as usize).sum());
         Some(figure.unseen_if(
             self.is_unsure,
             "this run did not record whether the sockets left open would time out",
