@@ -112,6 +112,7 @@ impl Docker {
                     .append_extra_attribute(LinkAttribute::GsoMaxSegs(1));
                 host.namespace.netlink().0.link().set(link.build()).execute().await?;
             }
+            super::network::prepare(&host).await;
             hosts.insert(node, host);
             holders.insert(node, id);
         }

@@ -17,7 +17,7 @@ use rtnetlink::{
 };
 
 use crate::{
-    lab::{Host, Namespace, fix_neighbours},
+    lab::{Host, Namespace, fix_neighbours, network},
     scenario::{Node, Topology},
 };
 
@@ -69,6 +69,9 @@ impl Wiring {
         for (index, host) in (1..).zip(hosts.values()) {
             netlink.index(&format!("port{index}")).await?;
             host.namespace.netlink().index(INTERFACE).await?;
+        }
+        for host in hosts.values() {
+            network::prepare(host).await;
         }
         Ok(Self { hosts, _switch: switch })
     }

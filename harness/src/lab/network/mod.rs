@@ -28,6 +28,7 @@ pub use self::{
     effect::{Effect, Noise, normal_quantile},
     probe::{Measurement, PROBES},
     rules::{Bundle, Impairment, Route, Rules},
+    steering::prepare,
 };
 use super::Host;
 use crate::scenario::Node;

@@ -155,6 +155,13 @@ pub fn clsact(index: u32) -> TcMessage {
     message
 }
 
+/// The kernel stops an interface for a moment to give it its first clsact qdisc, and drops what is sent meanwhile.
+/// So a node of ours gets it before there is any traffic.
+pub async fn prepare(host: &Host) {
+    // Where it cannot be had, only a fault on the network need fail, and that says why.
+    let _ = add_clsact(host.namespace.netlink(), host.interface).await;
+}
+
 /// The kernel gives a queue to an interface that has none when it gets any qdisc, and that would outlast the run.
 async fn add_clsact(netlink: &Netlink, index: u32) -> Result<()> {
     let mut attributes = netlink.attributes(index).await?;
