@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitStatus> {
-    let base = args.inputs.prepare(&args.scenario)?;
+    let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
     let exploration =
         Exploration { kinds: args.faults, max_faults: args.max_faults, break_quorum: args.break_quorum };
 

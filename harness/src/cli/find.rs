@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitStatus> {
-    let base = args.inputs.prepare(&args.scenario)?;
+    let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
     let search = Search { range: args.vary, steps: args.steps, repeat: args.repeat };
 
     args.common.ask(base, Question::Find(search.clone()), None, |study| search.run(study))

@@ -31,7 +31,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::{exit::ExitStatus, output::print};
 use crate::{
     host::sudo,
-    lab::{pod, sandbox},
+    lab::{beside, pod, sandbox},
     runner::{self, console::Order},
     scenario::Scenario,
 };
@@ -112,6 +112,8 @@ pub fn main() -> ExitCode {
         Some(sandbox::LAUNCHER) => sandbox::launch(&args[2..]).map(ExitStatus::PassedOn),
         Some(sandbox::INIT) => sandbox::init(&args[2..]).map(ExitStatus::PassedOn),
         Some(pod::INIT) => pod::init(&args[2..]).map(ExitStatus::PassedOn),
+        Some(beside::OUTSIDE) => beside::outside(&args[2..]).map(ExitStatus::PassedOn),
+        Some(beside::INSIDE) => beside::inside(&args[2..]).map(ExitStatus::PassedOn),
         Some(runner::RUNNER) => {
             let control = args.get(2).and_then(|fd| fd.to_str()?.parse().ok()).context("no control socket");
             control.and_then(runner::main).map(|()| ExitStatus::Pass)

@@ -11,7 +11,7 @@ use crate::{
     scenario::{Diagnostic, Overrides, Problem, Setting, Source},
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Inputs {
     /// Change one of the scenario's vars
     #[arg(long = "set", value_name = "NAME=VALUE")]
@@ -19,6 +19,8 @@ pub struct Inputs {
     /// Decide the requests and every random choice
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[arg(skip)]
+    as_written: bool,
 }
 
 #[derive(clap::Args)]
@@ -49,8 +51,18 @@ enum BackendFlag {
 }
 
 impl Inputs {
+    /// For a run there. In a cluster that exists, the load balancer's files have the right addresses already.
+    pub fn for_lab(&self, lab: &Lab) -> Self {
+        Self { as_written: lab.attach.is_some(), ..self.clone() }
+    }
+
     pub fn overrides(&self) -> Overrides {
-        Overrides { settings: self.settings.clone(), seed: self.seed, ..Overrides::default() }
+        Overrides {
+            settings: self.settings.clone(),
+            seed: self.seed,
+            as_written: self.as_written,
+            ..Overrides::default()
+        }
     }
 
     /// Every scenario that the arguments name, each either ready or refused.

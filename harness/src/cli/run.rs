@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<ExitStatus> {
-    let all = args.inputs.prepare_all(&args.scenarios);
+    let all = args.inputs.for_lab(&args.lab).prepare_all(&args.scenarios);
     let several = all.len() > 1;
     let mut exit = ExitStatus::Pass;
     let mut ready = Vec::new();

@@ -29,7 +29,7 @@ pub struct Args {
 
 /// A point that fails its checks is part of the answer, and no failure of the command.
 pub fn main(args: Args) -> Result<ExitStatus> {
-    let base = args.inputs.prepare(&args.scenario)?;
+    let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
     let sweep = Sweep { axes: args.vary, repeat: args.repeat };
 
     let mut errors = Vec::new();

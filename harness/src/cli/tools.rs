@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
 
 use super::{
     ExitStatus,
@@ -18,6 +19,9 @@ pub enum Command {
     /// Get the programs that are missing into the tools folder ($CHAOS_TOOLS)
     #[command(after_help = "Downloads honour CHAOS_TOOLS_MIRROR, HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE.")]
     Install {
+        /// These too, which otherwise come when a scenario first needs them
+        #[arg(value_name = "PROGRAM", value_parser = PossibleValuesParser::new(Tool::EXTRAS.map(Tool::name)))]
+        extras: Vec<String>,
         /// This version of kube-apiserver, such as 1.33 or 1.33.4
         #[arg(long, value_name = "VERSION", alias = "kubernetes-version")]
         kubernetes: Option<Version>,
@@ -36,7 +40,13 @@ pub enum Command {
 
 pub fn main(command: Command) -> Result<ExitStatus> {
     match command {
-        Command::Install { kubernetes, etcd, from } => install(&Wanted { kubernetes, etcd, method: from }),
+        Command::Install { extras, kubernetes, etcd, from } => {
+            let extras = Tool::EXTRAS
+                .into_iter()
+                .filter(|tool| extras.iter().any(|name| name == tool.name()))
+                .collect();
+            install(&Wanted { kubernetes, etcd, method: from, extras })
+        }
         Command::List => list().map(|()| ExitStatus::Pass),
         Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| ExitStatus::Pass),
     }
@@ -67,7 +77,7 @@ fn install(wanted: &Wanted) -> Result<ExitStatus> {
 
 /// Each program's default comes first.
 fn list() -> Result<()> {
-    for program in Tool::CORE {
+    for program in Tool::CORE.into_iter().chain(Tool::EXTRAS) {
         let installed = tools::installed(program);
         let mut seen = BTreeSet::new();
         for found in installed.iter().filter(|found| seen.insert(&found.version)) {

@@ -55,7 +55,7 @@ pub fn main(args: Args) -> Result<ExitStatus> {
     let prepared = args
         .scenario
         .as_ref()
-        .map_or_else(|| bare(args.inputs.overrides()), |name| args.inputs.prepare(name))?;
+        .map_or_else(|| bare(args.inputs.overrides()), |name| args.inputs.for_lab(&args.lab).prepare(name))?;
     let prepared = prepared.without_phases()?;
     let target = args.lab.target()?;
     let scenario = prepared.plan.scenario.clone();

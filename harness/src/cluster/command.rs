@@ -18,10 +18,6 @@ use crate::{
 pub const COMMAND_LIMIT: Duration = Duration::from_secs(600);
 
 impl RunContext {
-    pub fn balancer_address(&self) -> SocketAddr {
-        SocketAddr::new(self.lab.host(Node::LB).address, self.plan.scenario.cluster.api_port(Node::LB))
-    }
-
     fn kubeconfig_file(&self, name: &str) -> PathBuf {
         self.lab.scratch().join(format!("{name}.kubeconfig"))
     }

@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 
 use super::{
     Supervisor,
-    balancer::{HasBackends, Reloads},
+    balancer::{HasBackends, HasClients, Reloads},
     poll,
     prometheus::Histogram,
 };
@@ -68,6 +68,11 @@ pub trait Component: Any {
         bail!("{} has no data that can be wiped", self.supervisor())
     }
 
+    /// Removes what it left in its node's kernel, as a loss of power would. It is not running.
+    async fn lose_power(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn elected(&self) -> Option<&dyn Elected> {
         None
     }
@@ -83,6 +88,20 @@ pub trait Component: Any {
     fn backends(&self) -> Option<&dyn HasBackends> {
         None
     }
+
+    fn clients(&self) -> Option<&dyn HasClients> {
+        None
+    }
+
+    fn replaces_workers(&self) -> Option<&dyn ReplacesWorkers> {
+        None
+    }
+}
+
+/// It outlives a worker, and starts another in its place.
+pub trait ReplacesWorkers {
+    /// Says that the stops of these are ones that a fault asked for.
+    fn expect_stops(&self, workers: &[Pid]);
 }
 
 /// It and its peers elect a leader.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Endpoint, Pki};
 use crate::{
     history::Recorder,
-    lab::{Backend, docker::Image},
+    lab::{self, Backend, docker::Image},
     scenario::{Http, Node, Plan, Tool, User},
     tools::Programs,
 };
@@ -27,6 +27,8 @@ pub struct Binaries {
     pub program_images: BTreeMap<String, Image>,
     /// Where the scenario gives the load balancer an `image`.
     pub shipped: Option<Shipped>,
+    /// The folder of the load balancer's modules, where it is a program of this host that has one.
+    pub modules: Option<PathBuf>,
 }
 
 /// How an image starts the load balancer.
@@ -64,15 +66,36 @@ impl RunContext {
         self.confined_to.clone().unwrap_or("chaos".to_owned())
     }
 
+    /// That of `lb` is the one that clients use, whether or not a node has that name.
     pub fn addresses(&self) -> BTreeMap<Node, IpAddr> {
-        self.lab.hosts().iter().map(|(&node, host)| (node, host.address)).collect()
+        lab::addresses(self.lab.hosts())
+    }
+
+    pub fn balancer_address(&self) -> SocketAddr {
+        self.api_address(Node::LB)
+    }
+
+    pub fn api_address(&self, node: Node) -> SocketAddr {
+        SocketAddr::new(self.addresses()[&node], self.plan.scenario.cluster.api_port(node))
+    }
+
+    /// The replicas of the load balancer that have the shared address now.
+    pub async fn vip_holders(&self) -> Vec<Node> {
+        let address = self.balancer_address().ip();
+        let mut holders = Vec::new();
+        for node in self.plan.topology.sharing() {
+            if self.lab.host(node).has(address).await {
+                holders.push(node);
+            }
+        }
+        holders
     }
 
     /// The API as a client reaches it: over the network, through `via`.
     pub fn api(&self, via: Node, user: User, http: Http) -> Endpoint {
         Endpoint {
             from: self.lab.host(Node::CLIENT).namespace.clone(),
-            address: SocketAddr::new(self.lab.host(via).address, self.plan.scenario.cluster.api_port(via)),
+            address: self.api_address(via),
             tls: Some(self.pki.client(user, http)),
             http,
             pings: true,

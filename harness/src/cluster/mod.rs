@@ -34,7 +34,7 @@ pub use self::{
     apiserver::Apiserver,
     call::{Call, Reply, is_protobuf},
     command::COMMAND_LIMIT,
-    component::{Component, Defragmented, Elected, Status, Storage, leader_among},
+    component::{Component, Defragmented, Elected, ReplacesWorkers, Status, Storage, leader_among},
     context::{Binaries, RunContext, Shipped},
     controllers::Controller,
     etcd::{Etcd, Gateway},
@@ -53,7 +53,8 @@ pub struct Cluster {
     components: Vec<Rc<dyn Component>>,
     pub etcds: BTreeMap<Node, Rc<Etcd>>,
     pub apiservers: BTreeMap<Node, Rc<Apiserver>>,
-    pub balancer: Rc<dyn Component>,
+    /// One on each node that `lb` means.
+    pub balancers: Vec<Rc<dyn Component>>,
     /// Counts through the apiservers, and stays at one that answers.
     preferred: Cell<usize>,
 }
@@ -71,12 +72,12 @@ impl Cluster {
                 components.push(make(program, node)?);
             }
         }
-        let balancer = components.iter().find(|component| component.supervisor().node == Node::LB);
+        let balancers = components.iter().filter(|component| component.supervisor().program.is_balancer());
         Ok(Self {
             run: run.clone(),
             etcds: of_type(&components),
             apiservers: of_type(&components),
-            balancer: balancer.context("there is no load balancer")?.clone(),
+            balancers: balancers.cloned().collect(),
             components,
             preferred: Cell::default(),
         })
@@ -95,6 +96,11 @@ impl Cluster {
         let is_meant =
             |supervisor: &Supervisor| nodes.contains(&supervisor.node) && which.means(supervisor.program);
         self.components().filter(|component| is_meant(component.supervisor())).collect()
+    }
+
+    /// The load balancers, and the keepalived beside each.
+    pub fn front(&self) -> impl Iterator<Item = &Supervisor> {
+        self.components().map(Component::supervisor).filter(|supervisor| supervisor.program.is_in_front())
     }
 
     pub fn elected(&self, node: Node) -> Result<&dyn Elected> {

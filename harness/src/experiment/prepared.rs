@@ -1,11 +1,11 @@
 //! A scenario that has passed every check that needs nothing started.
 
 use crate::{
-    cluster::balancer::{Recipe, render},
+    cluster::balancer::{self, config},
     history::Observer,
     host::Signals,
     provision::{Capabilities, Discovery, Target},
-    scenario::{Diagnostic, FaultKind, Folder, Overrides, Plan, Setting, Source},
+    scenario::{Diagnostic, Folder, Overrides, Plan, Setting, Source},
     tools,
 };
 
@@ -23,19 +23,15 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(source: &Source, overrides: &Overrides) -> Result<Self, Diagnostic> {
-        let plan = Plan::new(source, overrides, tools::kustomize)?;
-        let scenario = &plan.scenario;
-        let initial = Recipe::initial(&plan);
-        let reloads = scenario
-            .faults()
-            .filter_map(|kind| if let FaultKind::Reload(keys) = kind { Some(keys) } else { None });
-        for recipe in reloads
-            .map(|keys| initial.clone().changed(&plan, keys))
-            .chain(Recipe::boot(&plan))
-            .chain([initial.clone()])
-        {
-            render(&recipe, scenario, &plan.topology.addresses())?;
+        let mut plan = Plan::new(source, overrides, tools::kustomize)?;
+        let fits = !overrides.as_written && overrides.shape.is_none();
+        let given_hosts = plan.scenario.cluster.load_balancer.hosts.clone();
+        if fits {
+            let (cluster, notes) = config::complete(&plan)?;
+            plan.set_cluster(cluster).map_err(|refusal| source.blame(refusal))?;
+            plan.notes = notes;
         }
+        balancer::rehearse(&plan, fits, &given_hosts)?;
         if matches!(source.folder, Folder::Disk(_)) {
             missing_command(&plan).map_or(Ok(()), Err)?;
         }

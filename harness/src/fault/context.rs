@@ -150,6 +150,12 @@ impl FaultContext {
                 };
                 candidates = vec![self.search(holder).await?];
             }
+            if selector == Selector::VipHolder {
+                let holder = async || {
+                    self.cluster.run.vip_holders().await.pop().context("no replica has the shared address")
+                };
+                candidates = vec![self.search(holder).await?];
+            }
             if matches!(selector, Selector::Follower | Selector::Any) {
                 let is_gone = |component: &&dyn Component| component.supervisor().is_gone.get();
                 candidates.retain(|&node| {
@@ -163,6 +169,27 @@ impl FaultContext {
         nodes.sort();
         nodes.dedup();
         Ok(nodes)
+    }
+
+    /// Those nodes, and the components on them that `process` means. Where a proxy shares its node with a program,
+    /// `lb` means only the proxy, and the program's name only the program.
+    pub async fn components(
+        &self,
+        selectors: &[Selector],
+        which: ProcessSelector,
+    ) -> Result<(Vec<Node>, Vec<&dyn Component>)> {
+        let nodes = self.resolve(selectors, which.group()).await?;
+        let mut components = self.cluster.components_on(&nodes, which);
+        if which == ProcessSelector::All && self.plan.topology.has_proxy_on_client() {
+            let (proxies, others): (Vec<_>, Vec<_>) =
+                selectors.iter().partition(|one| **one == Selector::Node(Node::LB));
+            let others = self.resolve(&others, which.group()).await?;
+            components.retain(|component| match component.supervisor() {
+                proxy if proxy.program.is_balancer() => !proxies.is_empty() || proxy.node == Node::CLIENT,
+                other => others.contains(&other.node),
+            });
+        }
+        Ok((nodes, components))
     }
 
     fn now(&self) -> Micros {

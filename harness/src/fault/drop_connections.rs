@@ -66,10 +66,16 @@ async fn connect(route: Route, context: &FaultContext) -> Result<(TcpStream, Tcp
 async fn act(routes: &[Route], own: [SocketAddr; 2], reset: bool, context: &FaultContext) -> Result<usize> {
     let run = &context.cluster.run;
     let address = |node| run.lab.host(node).address;
-    let links: Vec<_> =
-        routes.iter().map(|route| (address(route.from), address(route.to), route.port)).collect();
-    let (service, _) = context.plan.topology.family().services();
     let balancer = run.balancer_address();
+    let holders = run.vip_holders().await;
+    let addresses =
+        |node| [address(node)].into_iter().chain(holders.contains(&node).then_some(balancer.ip()));
+    let pairs = |route: &Route| {
+        let Route { from, to, port } = *route;
+        addresses(from).flat_map(move |from| addresses(to).map(move |to| (from, to, port)))
+    };
+    let links: Vec<_> = routes.iter().flat_map(pairs).collect();
+    let (service, _) = context.plan.topology.family().services();
     let roots = run.lab.roots();
     let visit = move || {
         let mut found = HashSet::new();

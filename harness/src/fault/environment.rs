@@ -19,9 +19,14 @@ impl Faults {
         let topology = &self.cluster.run.plan.topology;
         let replicas = topology.nodes().into_iter().filter(|&node| topology.replica_of(node).is_some());
         let clients: Vec<Node> = [Node::CLIENT].into_iter().chain(replicas).collect();
+        let first_hops = if topology.has_proxy_on_client() {
+            topology.group(Group::ControlPlanes)
+        } else {
+            topology.balancers()
+        };
         let links = [
             ("peer_rtt", environment.peer_rtt, &members[..], &members[..]),
-            ("client_rtt", environment.client_rtt, &clients, &[Node::LB]),
+            ("client_rtt", environment.client_rtt, &clients, &first_hops),
         ];
         for (name, rtt, one_side, other) in links {
             let impairment = rtt.map(|rtt| round_trips(one_side, other, rtt)).unwrap_or_default();

@@ -22,8 +22,7 @@ const SILENCE: Duration = Duration::from_millis(100);
 const LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn play(keys: &Freeze, context: &FaultContext) -> Result<()> {
-    let nodes = context.resolve(&keys.node, keys.process.group()).await?;
-    let components = context.cluster.components_on(&nodes, keys.process);
+    let (nodes, components) = context.components(&keys.node, keys.process).await?;
     let targets =
         components.into_iter().map(|component| Ok((component, component.pids_to_freeze(keys.process)?)));
     let targets: Vec<(&dyn Component, Vec<Pid>)> = targets.collect::<Result<_>>()?;

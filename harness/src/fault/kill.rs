@@ -21,14 +21,13 @@ use crate::{
 const EXIT_LIMIT: Duration = Duration::from_secs(90);
 
 pub async fn play(keys: &Kill, context: &FaultContext) -> Result<()> {
-    let nodes = context.resolve(&keys.node, keys.process.group()).await?;
-    let components = context.cluster.components_on(&nodes, keys.process);
+    let (nodes, components) = context.components(&keys.node, keys.process).await?;
     let signal: Signal = format!("SIG{:?}", keys.signal).to_uppercase().parse()?;
     context.begin(format!("{signal} to {}", keys.process.on(&list(&nodes))), &nodes);
 
     context.injected(stop_all(&components, keys.process, signal).await);
     context.healing().await;
-    context.healed(restart_all(&components, keys.wipe).await);
+    context.healed(restart_all(&components, keys.process, keys.wipe).await);
     Ok(())
 }
 
@@ -42,8 +41,8 @@ pub async fn stop_all(
     Ok(proof(components, &stops.into_iter().collect::<Result<Vec<_>>>()?))
 }
 
-pub async fn restart_all(components: &[&dyn Component], wipe: bool) -> Result<Proof> {
-    let starts = join_all(components.iter().map(|&component| restart(component, wipe))).await;
+pub async fn restart_all(components: &[&dyn Component], which: ProcessSelector, wipe: bool) -> Result<Proof> {
+    let starts = join_all(components.iter().map(|&component| restart(component, which, wipe))).await;
     Ok(Proof::new(true, list(starts.into_iter().collect::<Result<Vec<_>>>()?)))
 }
 
@@ -81,8 +80,11 @@ async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal)
     };
     let began = Instant::now();
     let pids = component.pids(which)?;
-    // The load balancer's master goes with its worker.
-    supervisor.expect_stop();
+    match component.replaces_workers().filter(|_| which == ProcessSelector::Worker) {
+        Some(master) => master.expect_stops(&pids),
+        // Any other master goes with its worker.
+        None => supervisor.expect_stop(),
+    }
     pids.iter().for_each(|&pid| _ = kill(pid, signal));
     let survived = || format!("{supervisor} still runs after {signal}");
     if which == ProcessSelector::Worker {
@@ -95,9 +97,15 @@ async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal)
     Ok(Some((format!("exited with status {}", exit.status), began.elapsed())))
 }
 
-async fn restart(component: &dyn Component, wipe: bool) -> Result<String> {
+async fn restart(component: &dyn Component, which: ProcessSelector, wipe: bool) -> Result<String> {
     let supervisor = component.supervisor();
     let is_held = supervisor.kills.replace(supervisor.kills.get() - 1) > 1;
+    if which == ProcessSelector::Worker
+        && component.replaces_workers().is_some()
+        && supervisor.process().is_some()
+    {
+        return component.wait_for_answer().await.map(|()| format!("{supervisor} replaced it by itself"));
+    }
     if let Some(remnant) = supervisor.process().filter(|_| !is_held) {
         remnant.signal(Signal::SIGKILL);
         remnant.wait().await;

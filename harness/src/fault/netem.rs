@@ -157,6 +157,7 @@ pub async fn confirm(
             "from": measured.route.from,
             "to": measured.route.to,
             "port": measured.route.port,
+            "to_shared_address": measured.is_to_shared,
             "asked_delay": Micros::from(measured.expected.delay),
             "measured_delay": measured.median().map(Micros::from),
             "is_plain_delay": measured.expected.is_plain_delay(),

@@ -56,7 +56,7 @@ pub async fn play(keys: &PowerOff, context: &FaultContext) -> Result<()> {
     }
     let reconnected = context.hold(proof, Duration::MAX, context.network.heal(context.id)).await;
     let probes = reconnected.and(netem::confirm(&routes, || true, context).await);
-    let restarted = kill::restart_all(&components, keys.wipe).await;
+    let restarted = kill::restart_all(&components, ProcessSelector::All, keys.wipe).await;
     context.healed(probes.and_then(|probes| if probes.confirmed { restarted } else { Ok(probes) }));
     Ok(())
 }
@@ -81,6 +81,9 @@ async fn die(nodes: &[Node], components: &[&dyn Component], context: &FaultConte
     let before = known().await;
     let exits = kill::stop_all(components, ProcessSelector::All, Signal::SIGKILL).await?;
     marked??;
+    for component in components {
+        component.lose_power().await?;
+    }
     let mut before = before?;
     before.retain(|&(.., is_established)| is_established);
     let forgotten = async || {

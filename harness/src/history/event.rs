@@ -210,6 +210,12 @@ pub enum Event {
         processes: Vec<BalancerProcess>,
         backends_up: Option<u32>,
     },
+    /// Who has the shared address, and since when nobody has answered on it, whenever either changes.
+    Vip {
+        t: Micros,
+        holders: Vec<Node>,
+        silent_since: Option<Micros>,
+    },
     /// The load balancer changed its mind about a server.
     Backend {
         t: Micros,
@@ -363,6 +369,9 @@ pub enum Leased {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BalancerProcess {
+    /// Where there is no one node `lb`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Node>,
     /// As its own log has it.
     pub pid: u32,
     pub role: BalancerRole,
@@ -410,6 +419,7 @@ pub struct TrialStart {
 
 /// The kinds under which listening sockets, and other TCP sockets, are counted.
 pub const LISTENER: &str = "listener";
+pub const UNIX_SOCKET: &str = "unix socket";
 pub const TCP_SOCKET: &str = "tcp socket";
 
 impl Request {
@@ -465,6 +475,7 @@ impl Event {
             | Self::Reload { t, .. }
             | Self::Balancer { t, .. }
             | Self::Backend { t, .. }
+            | Self::Vip { t, .. }
             | Self::FdSnapshot { t, .. }
             | Self::Host { t, .. }
             | Self::LoadStopped { t }

@@ -2,6 +2,7 @@
 
 pub mod abilities;
 pub mod attached;
+pub mod beside;
 mod disk;
 pub mod docker;
 pub mod gate;
@@ -15,6 +16,7 @@ mod process;
 pub mod procs;
 pub mod sandbox;
 pub mod service_address;
+pub mod shared_address;
 mod shown_limit;
 pub mod sockets;
 mod spawn;
@@ -41,7 +43,7 @@ pub use self::{
     sys::{inherit, wake_promptly},
     timer::Timer,
 };
-use crate::scenario::{IpFamily, Node, SERVICE_NAMES};
+use crate::scenario::{IpFamily, Node, SERVICE_NAMES, with_front};
 
 /// One thread and one queue for all tasks, whether or not they are `Send`.
 pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
@@ -83,6 +85,15 @@ impl Host {
         let mac = namespace.netlink().mac(interface).await?;
         Ok(Self { address, namespace, interface, mac })
     }
+
+    pub async fn has(&self, address: IpAddr) -> bool {
+        self.namespace.netlink().interface_with(address).await.is_ok()
+    }
+}
+
+/// Each node's own, and as that of `lb` the one that clients use.
+pub fn addresses(hosts: &BTreeMap<Node, Host>) -> BTreeMap<Node, IpAddr> {
+    with_front(hosts.iter().map(|(&node, host)| (node, host.address)).collect())
 }
 
 /// With fixed neighbours a partition stays silent; otherwise failed discovery would report the host
@@ -105,7 +116,8 @@ async fn fix_neighbours(hosts: &BTreeMap<Node, Host>) -> Result<()> {
 
 /// What takes the place of `/etc/hosts`, so that the nodes' names resolve, and those by which a pod knows the API.
 fn write_hosts_file(hosts: &BTreeMap<Node, Host>, folder: &Path) -> Result<PathBuf> {
-    let lines: String = hosts.iter().map(|(node, host)| format!("{} {node}\n", host.address)).collect();
+    let lines: String =
+        addresses(hosts).iter().map(|(node, address)| format!("{address} {node}\n")).collect();
     let file = folder.join("hosts");
     let family =
         if hosts.values().any(|host| host.address.is_ipv6()) { IpFamily::Ipv6 } else { IpFamily::Ipv4 };

@@ -11,6 +11,7 @@ use rtnetlink::{
         RouteNetlinkMessage,
         address::AddressAttribute,
         link::{AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute},
+        neighbour::NeighbourAttribute,
     },
 };
 
@@ -75,6 +76,16 @@ impl Netlink {
             if let LinkAttribute::Address(mac) = found { mac.try_into().ok() } else { None }
         });
         mac.context("an interface has no hardware address")
+    }
+
+    /// The hardware address to which packets for an address go now.
+    pub async fn neighbour(&self, address: IpAddr) -> Option<[u8; 6]> {
+        let all: Vec<_> = self.0.neighbours().get().execute().try_collect().await.ok()?;
+        let destination = NeighbourAttribute::Destination(address.into());
+        let entry = all.into_iter().find(|entry| entry.attributes.contains(&destination))?;
+        entry.attributes.into_iter().find_map(|found| {
+            if let NeighbourAttribute::LinkLayerAddress(mac) = found { mac.try_into().ok() } else { None }
+        })
     }
 
     /// Brings a link up without an IPv6 link-local address, so that it sends nothing unasked.

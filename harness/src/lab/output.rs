@@ -14,6 +14,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
+use super::ProcessSpec;
+
 /// How long the end of its output may take. A child of the process can hold the pipe open for ever.
 pub(super) const LOG_TAIL_LIMIT: Duration = Duration::from_millis(100);
 const MAX_LOG: u64 = 64 << 20;
@@ -30,11 +32,18 @@ struct State {
     count: usize,
     /// Text that no line has had yet.
     awaited: Option<String>,
+    marks: &'static [&'static str],
+    /// The lines with one of those that nobody has taken yet.
+    noted: Vec<String>,
 }
 
 impl Output {
-    pub(super) fn awaiting(text: Option<String>) -> Self {
-        Self(Arc::new(Mutex::new(State { awaited: text, ..State::default() })))
+    pub(super) fn of(spec: &ProcessSpec) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            awaited: spec.ready.clone(),
+            marks: spec.noted,
+            ..State::default()
+        })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -73,7 +82,11 @@ impl Output {
             if state.recent.len() == KEPT_LINES {
                 state.recent.pop_front();
             }
-            state.recent.push_back(text.trim_end().chars().take(KEPT_WIDTH).collect());
+            let kept: String = text.trim_end().chars().take(KEPT_WIDTH).collect();
+            if state.noted.len() < KEPT_LINES && state.marks.iter().any(|mark| kept.contains(mark)) {
+                state.noted.push(kept.clone());
+            }
+            state.recent.push_back(kept);
             state.count += 1;
             line.clear();
         }
@@ -82,6 +95,10 @@ impl Output {
     /// Whether the awaited text, if there was one, has been printed.
     pub fn is_ready(&self) -> bool {
         self.state().awaited.is_none()
+    }
+
+    pub fn take_noted(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().noted)
     }
 
     /// The number of lines so far, as a mark for `since`.

@@ -24,6 +24,10 @@ pub struct ProcessSpec {
     pub log: Option<PathBuf>,
     /// Text in its output that `Output::is_ready` waits for.
     pub ready: Option<String>,
+    /// Lines of its output that have one of these texts are kept for `Output::take_noted`.
+    pub noted: &'static [&'static str],
+    /// Its calls of `setgroups`, which a user namespace forbids, succeed and do nothing. Not for containers.
+    pub keeps_groups: bool,
     /// Whether it is PID 1 of a namespace of its own, as in a container.
     pub as_init: bool,
     pub nofile: Option<u64>,

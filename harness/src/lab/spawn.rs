@@ -48,7 +48,7 @@ fn try_spawn(
     hosts_file: Option<PathBuf>,
 ) -> Result<Process> {
     let mut command = command(spec);
-    let output = Output::awaiting(spec.ready.clone());
+    let output = Output::of(spec);
     let mut copied = None;
     if let Some(path) = &spec.log {
         let (writer, done) = output.capture(path)?;
@@ -68,8 +68,11 @@ fn try_spawn(
     let (report, started) = mpsc::channel::<Result<(u32, Option<OwnedFd>)>>();
     let (announce, exit) = watch::channel(None);
     let words = output.clone();
+    let keeps_groups = spec.keeps_groups;
     thread::Builder::new().name(format!("wait {node}")).spawn(move || {
-        match name_nodes(hosts_file).and_then(|()| start(node, &network, as_init, filter, command)) {
+        let prepared = name_nodes(hosts_file)
+            .and_then(|()| if keeps_groups { Ok(sys::ignore_setgroups()?) } else { Ok(()) });
+        match prepared.and_then(|()| start(node, &network, as_init, filter, command)) {
             Err(error) => drop(report.send(Err(error))),
             Ok((mut child, listener)) => {
                 let _ = report.send(Ok((child.id(), listener)));

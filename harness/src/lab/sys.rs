@@ -132,6 +132,17 @@ pub fn hold_descriptor_limits() -> io::Result<OwnedFd> {
     ])
 }
 
+/// Makes every `setgroups` of this thread and its future children return 0 without running.
+pub fn ignore_setgroups() -> io::Result<()> {
+    let mut filter = [
+        load_word(0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, 1, 0, libc::SYS_setgroups as u32),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ALLOW),
+        instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ERRNO),
+    ];
+    install(&mut filter, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW).map(drop)
+}
+
 /// A jump skips `jt` instructions where its test holds, and `jf` where not.
 fn instruction(code: u32, jt: u8, jf: u8, k: u32) -> libc::sock_filter {
     libc::sock_filter { code: code as u16, jt, jf, k }
@@ -141,22 +152,21 @@ fn load_word(offset: u32) -> libc::sock_filter {
     instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, offset)
 }
 
-fn intercept(filter: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
+fn install(filter: &mut [libc::sock_filter], flags: libc::c_ulong) -> io::Result<libc::c_long> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: `program` points at `filter`, which outlives the call.
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) };
+    Ok(Errno::result(result)?)
+}
+
+fn intercept(filter: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
     // Go signals its threads often, and without the last flag each signal would start the wait again.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
         | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW
         | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    // SAFETY: `program` points at `filter`, which outlives the call; on success the result is a new descriptor.
-    unsafe {
-        let fd = Errno::result(libc::syscall(
-            libc::SYS_seccomp,
-            libc::SECCOMP_SET_MODE_FILTER,
-            flags,
-            &raw const program,
-        ))?;
-        Ok(OwnedFd::from_raw_fd(fd as RawFd))
-    }
+    // SAFETY: with the first flag, the result is a new descriptor.
+    install(filter, flags).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }
 
 nix::ioctl_readwrite!(receive_notification, b'!', 0, libc::seccomp_notif);

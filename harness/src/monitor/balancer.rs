@@ -1,4 +1,4 @@
-//! Samples the load balancer: its processes from `/proc`, and its view of the backends from itself.
+//! Samples the load balancers: their processes from `/proc`, and their view of the backends from themselves.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -6,41 +6,41 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
 use crate::{
     cluster::{
-        Cluster,
-        balancer::{Server, is_api},
+        Cluster, Component,
+        balancer::{Server, is_api, untested},
     },
     history::{BalancerProcess, BalancerRole, Event},
     lab::procs::{self, Sockets},
+    scenario::Node,
 };
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub async fn watch(cluster: Rc<Cluster>) {
-    let balancer = &cluster.balancer;
-    let recorder = &cluster.run.recorder;
-    let Some(reloads) = balancer.reloads() else { return };
+    let run = &cluster.run;
+    let recorder = &run.recorder;
+    if cluster.balancers.iter().all(|balancer| balancer.reloads().is_none()) {
+        return;
+    }
     let mut known = HashMap::new();
     loop {
-        {
-            let _turn = reloads.turn().lock().await;
-            let processes = processes(&cluster, false).await;
-            // A frozen master would answer all the queued questions when it wakes.
-            let stats = match balancer.backends().filter(|_| !balancer.supervisor().is_frozen()) {
-                Some(backends) => backends.stats().await.ok(),
-                None => None,
-            };
-            let backends_up = stats.as_ref().map(|stats| {
-                let up = stats.servers.iter().filter(|server| server.up && is_api(&cluster.run, server));
-                up.map(|server| server.address).collect::<HashSet<_>>().len() as u32
-            });
-            recorder.record(Event::Balancer { t: recorder.now(), processes, backends_up });
-            for server in stats.into_iter().flat_map(|stats| stats.servers) {
-                let before = known.insert((server.backend.clone(), server.name.clone()), server.up);
-                if let Some(caveat) = untested(&cluster, &server) {
+        let looks = join_all(cluster.balancers.iter().map(|balancer| look(&**balancer))).await;
+        let count_up = |servers: &Vec<Server>| {
+            let up = servers.iter().filter(|server| server.up && is_api(run, server));
+            up.map(|server| server.address).collect::<HashSet<_>>().len() as u32
+        };
+        let (processes, views): (Vec<_>, Vec<_>) = looks.into_iter().unzip();
+        let backends_up = views.iter().flatten().map(count_up).min();
+        recorder.record(Event::Balancer { t: recorder.now(), processes: processes.concat(), backends_up });
+        for (index, servers) in views.into_iter().enumerate() {
+            for server in servers.into_iter().flatten() {
+                let before = known.insert((index, server.backend.clone(), server.name.clone()), server.up);
+                if let Some(caveat) = untested(run, &server) {
                     if before.is_none() {
                         recorder.caveat(caveat);
                     }
@@ -54,53 +54,32 @@ pub async fn watch(cluster: Rc<Cluster>) {
     }
 }
 
-/// A caveat for a server that is down only because the lab has nothing there.
-fn untested(cluster: &Cluster, server: &Server) -> Option<String> {
-    let run = &cluster.run;
-    let backend = &server.backend;
-    let Some(address) = server.address else {
-        return Some(format!(
-            "The load balancer's server {backend}/{} went untested: it has no address in the lab.",
-            server.name
-        ));
-    };
-    let port = address.port();
-    let keys = &run.plan.scenario.cluster;
-    if !cluster.apiservers.keys().any(|&node| run.lab.host(node).address == address.ip()) {
-        return Some(format!(
-            "The load balancer's server {backend}/{} went untested: {address} is no control plane of the lab.",
-            server.name
-        ));
+/// Its processes, and its servers if it tells of them.
+async fn look(balancer: &dyn Component) -> (Vec<BalancerProcess>, Option<Vec<Server>>) {
+    let Some(reloads) = balancer.reloads() else { return Default::default() };
+    let _turn = reloads.reloader().turn.lock().await;
+    let processes = processes(balancer, false).await;
+    // A frozen one would answer all the queued questions when it wakes.
+    match balancer.backends().filter(|_| !balancer.supervisor().is_frozen()) {
+        Some(backends) => (processes, backends.stats().await.ok().map(|stats| stats.servers)),
+        None => (processes, None),
     }
-    let is_served =
-        port == keys.apiserver.port.get() || keys.services.iter().any(|service| service.port.get() == port);
-    (!is_served).then(|| {
-        format!(
-            "The load balancer's backend `{backend}` went untested: nothing in the lab listens on port {port}. To test it, add \
-             `services: [{{port: {port}, tls: …, status: …}}]` under `cluster`, with what its health check expects, and a load \
-             `probe: {{port: …}}` on its frontend's port."
-        )
-    })
 }
 
-/// The master and its workers. Telling sockets apart is slow, and only a snapshot of descriptors needs it.
-pub(super) async fn processes(cluster: &Cluster, by_socket_kind: bool) -> Vec<BalancerProcess> {
-    let Some(master) = cluster.balancer.supervisor().process().map(|process| process.pid()) else {
-        return Vec::new();
-    };
+/// Telling sockets apart is slow, and only a snapshot of descriptors needs it.
+pub(super) async fn processes(balancer: &dyn Component, by_socket_kind: bool) -> Vec<BalancerProcess> {
+    let all = balancer.reloads().map(|reloads| reloads.processes()).unwrap_or_default();
+    let node = Some(balancer.supervisor().node).filter(|node| *node != Node::LB);
     let read = move || {
-        let sockets = by_socket_kind.then(|| Sockets::of(master));
-        let mut workers = procs::children(master).into_iter().rev();
-        let current = workers.next().map(|worker| (worker, BalancerRole::Worker));
-        let all =
-            procs::status(master).map(|master| (master, BalancerRole::Master)).into_iter().chain(current);
+        let sockets = all.first().filter(|_| by_socket_kind).map(|(first, _)| Sockets::of(first.pid));
         let describe = |(process, role): (procs::Status, BalancerRole)| BalancerProcess {
+            node,
             pid: process.inner_pid,
             role,
             memory: process.resident,
             fds: procs::descriptors(process.pid, sockets.as_ref()),
         };
-        all.chain(workers.map(|worker| (worker, BalancerRole::OldWorker))).map(describe).collect()
+        all.into_iter().map(describe).collect()
     };
     spawn_blocking(read).await.unwrap_or_default()
 }

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Result, ensure};
+use futures_util::future::join_all;
 use nix::unistd::Pid;
 use tokio::{
     task::spawn_blocking,
@@ -11,8 +12,8 @@ use tokio::{
 
 use super::balancer::processes;
 use crate::{
-    cluster::{Cluster, poll},
-    history::{BalancerProcess, Event},
+    cluster::{Cluster, Component, poll},
+    history::{BalancerProcess, BalancerRole, Event},
     lab::sockets::{self, End},
 };
 
@@ -26,20 +27,43 @@ const PAUSE: Duration = Duration::from_millis(25);
 const LOOK_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct FdSnapshot {
-    starting_count: u32,
+    /// For each load balancer.
+    starting_counts: Vec<u32>,
+}
+
+/// What one load balancer holds, and how many connections of vanished clients it had to be rid of first.
+struct Count {
+    processes: Vec<BalancerProcess>,
+    lingering: u32,
 }
 
 impl FdSnapshot {
     /// None for a load balancer that cannot say when its clients have gone.
     pub async fn begin(cluster: &Cluster) -> Option<Self> {
-        Some(Self { starting_count: take(cluster, u32::MAX).await? })
+        let counts =
+            join_all(cluster.balancers.iter().map(|balancer| count(cluster, &**balancer, u32::MAX))).await;
+        let counts: Vec<Count> = counts.into_iter().collect::<Option<_>>()?;
+        let starting_counts = counts.iter().map(|count| total(&count.processes)).collect();
+        record(cluster, counts);
+        Some(Self { starting_counts })
     }
 
     pub async fn end(self, cluster: &Cluster) {
-        if cluster.balancer.supervisor().process().is_some() {
-            take(cluster, self.starting_count).await;
-        }
+        let each = cluster.balancers.iter().zip(self.starting_counts);
+        let counts = join_all(each.map(|(balancer, expected)| count(cluster, &**balancer, expected))).await;
+        record(cluster, counts.into_iter().flatten().collect());
     }
+}
+
+fn record(cluster: &Cluster, counts: Vec<Count>) {
+    let Some(reloads) = cluster.balancers[0].reloads().filter(|_| !counts.is_empty()) else { return };
+    let recorder = &cluster.run.recorder;
+    recorder.record(Event::FdSnapshot {
+        t: recorder.now(),
+        config: reloads.reloader().config_name(),
+        lingering: Some(counts.iter().map(|count| count.lingering).sum()),
+        processes: counts.into_iter().flat_map(|count| count.processes).collect(),
+    });
 }
 
 fn total(processes: &[BalancerProcess]) -> u32 {
@@ -60,21 +84,31 @@ async fn reset(balancer: Pid, clients: Vec<SocketAddr>) -> Result<u32> {
     .await?
 }
 
-/// Looks for longer while the count is above `expected`.
-async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
+/// Looks for longer while the count is above `expected`. None for one that is not running.
+async fn count(cluster: &Cluster, balancer: &dyn Component, expected: u32) -> Option<Count> {
     let recorder = &cluster.run.recorder;
-    let balancer = &cluster.balancer;
-    let backends = balancer.backends()?;
+    let clients = balancer.clients()?;
     let reloads = balancer.reloads()?;
-    // The monitor's own connection to the master is a descriptor too.
-    let _turn = reloads.turn().lock().await;
+    let pid = balancer.supervisor().pid().ok()?;
+    // The monitor's own connection to it is a descriptor too.
+    let _turn = reloads.reloader().turn.lock().await;
     let drained = async || {
-        ensure!(balancer.supervisor().workers().len() == 1 && backends.stats().await?.open == 0);
+        let has_old_worker = reloads.processes().iter().any(|(_, role)| *role == BalancerRole::OldWorker);
+        ensure!(!has_old_worker && clients.is_idle().await?);
         Ok(())
+    };
+    let look = async || {
+        let mut all = processes(balancer, true).await;
+        for process in &mut all {
+            if let Some((kind, needed)) = clients.overhead(process.role).await {
+                process.fds.entry(kind.to_owned()).and_modify(|count| *count = count.saturating_sub(needed));
+            }
+        }
+        all
     };
     let mut lingering = 0;
     if poll(GOODBYE_LIMIT, PAUSE, drained).await.is_err() {
-        match reset(balancer.supervisor().pid().ok()?, backends.expiring().await).await {
+        match reset(pid, clients.expiring().await).await {
             Ok(count) => lingering = count,
             Err(error) => recorder.caveat(format!("Abandoned connections count as leaked: {error:#}.")),
         }
@@ -84,10 +118,10 @@ async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
 
     let began = Instant::now();
     let mut looks = 1;
-    let mut fewest = processes(cluster, true).await;
+    let mut fewest = look().await;
     while looks < LOOKS || (total(&fewest) > expected && began.elapsed() < LOOK_LIMIT) {
         sleep(Duration::from_millis(15)).await;
-        let look = processes(cluster, true).await;
+        let look = look().await;
         for process in &mut fewest {
             let Some(again) = look.iter().find(|again| again.pid == process.pid) else { continue };
             if again.fds.values().sum::<u32>() < process.fds.values().sum() {
@@ -96,12 +130,5 @@ async fn take(cluster: &Cluster, expected: u32) -> Option<u32> {
         }
         looks += 1;
     }
-    let count = total(&fewest);
-    recorder.record(Event::FdSnapshot {
-        t: recorder.now(),
-        processes: fewest,
-        config: reloads.config_name(),
-        lingering: Some(lingering),
-    });
-    Some(count)
+    Some(Count { processes: fewest, lingering })
 }

@@ -4,6 +4,7 @@ mod balancer;
 mod fd_snapshot;
 mod host;
 mod leader;
+mod vip;
 
 use std::{cell::Cell, rc::Rc};
 
@@ -16,6 +17,9 @@ use crate::cluster::Cluster;
 pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
     spawn_local(leader::watch(cluster.clone()));
     spawn_local(balancer::watch(cluster.clone()));
+    if !cluster.run.plan.topology.sharing().is_empty() {
+        spawn_local(vip::watch(cluster.run.clone()));
+    }
     let cpu = Rc::<Cell<f64>>::default();
     spawn_local(host::watch(cluster.run.clone(), cpu.clone()));
     spawn_local(host::watch_self(cluster.run.recorder.clone()));

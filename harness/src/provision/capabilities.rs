@@ -110,7 +110,7 @@ impl Capabilities {
 
     fn check_cluster(self, cluster: &ClusterSpec) -> Checked {
         let built = |is_set: bool, key: &str| require(self.own_cluster || !is_set, key, NOT_OURS);
-        for program in Tool::all() {
+        for program in Tool::with_keys(cluster) {
             let ToolKeys { binary, version, image, args } = program.keys(cluster);
             let checked = built(binary.is_some(), "binary")
                 .and(built(version.is_some(), "version"))
@@ -126,6 +126,9 @@ impl Capabilities {
         built(!cluster.services.is_empty(), "services")?;
         built(balancer.boot.is_some(), "load_balancer/boot")?;
         built(balancer.nofile.is_some(), "load_balancer/nofile")?;
+        built(balancer.replicas.is_some(), "load_balancer/replicas")?;
+        built(balancer.is_on_client(), "load_balancer/on")?;
+        built(!balancer.hosts.is_empty(), "load_balancer/hosts")?;
         let is_configured = balancer.template.is_some()
             || balancer.append.is_some()
             || balancer.backends.is_some()

@@ -98,12 +98,13 @@ async fn binaries(
     for program in Tool::used_by(&plan.scenario.cluster) {
         let (image, found) = match program.keys(&plan.scenario.cluster).image {
             // These need nothing of a container but its network.
-            None if Tool::CONTROLLERS.contains(&program) => {
-                binaries.programs.insert(program, tools::find_for(plan, program)?);
+            None if Tool::CONTROLLERS.contains(&program) || program == Tool::Keepalived => {
+                binaries.programs.insert(program, tools::provide(plan, program, observer)?);
                 continue;
             }
             None => {
-                let Found { path, version } = tools::find_for(plan, program)?;
+                let Found { path, version } = tools::provide(plan, program, observer)?;
+                binaries.modules = binaries.modules.or(tools::modules(program, &path));
                 let image = host_image(&containers.engine, program.name(), &path, observer).await?;
                 (image, Found { path: program.name().into(), version })
             }

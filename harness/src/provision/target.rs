@@ -93,11 +93,12 @@ impl Target {
         if self.backend == BackendKind::Docker {
             return images::for_docker(plan, self.mirror.as_ref(), signals, observer);
         }
-        let programs =
-            Tool::used_by(&plan.scenario.cluster).map(|tool| Ok((tool, tools::find_for(plan, tool)?)));
-        Ok((
-            Binaries { programs: programs.collect::<Result<_>>()?, ..Binaries::default() },
-            BackendConfig::Native,
-        ))
+        let mut binaries = Binaries::default();
+        for tool in Tool::used_by(&plan.scenario.cluster) {
+            let found = tools::provide(plan, tool, observer)?;
+            binaries.modules = binaries.modules.or(tools::modules(tool, &found.path));
+            binaries.programs.insert(tool, found);
+        }
+        Ok((binaries, BackendConfig::Native))
     }
 }

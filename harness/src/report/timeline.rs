@@ -1,6 +1,9 @@
 //! The data behind the timeline of `report.html`, in a size that does not grow with the run.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ops::Range,
+};
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -179,11 +182,20 @@ fn tracks(run: &Run) -> Vec<Value> {
             Some(node) => band(start, end, &node.to_string(), "leads etcd", i64::from(node.number()) - 1),
             None => band(start, end, "none", "no member claims to lead", -1),
         });
+    let holder = |(span, holders): &(Range<Micros>, Vec<Node>)| match holders[..] {
+        [] => band(span.start, span.end, "none", "no replica has it", -1),
+        [node] => band(span.start, span.end, &node.to_string(), "has it", i64::from(node.number()) - 1),
+        _ => {
+            band(span.start, span.end, &format!("{} at once", holders.len()), "several replicas have it", -1)
+        }
+    };
+    let holders: Vec<Value> = run.vip_tenures().iter().take(MAX_BANDS).map(holder).collect();
     let track = |name: &str, bands: Vec<Value>| json!({"name": name, "bands": bands});
     [track("phase", phases.collect())]
         .into_iter()
         .chain(faults)
         .chain([track("etcd leader", leaders.collect())])
+        .chain(Some(holders).filter(|bands| !bands.is_empty()).map(|bands| track("shared address", bands)))
         .chain(
             run.replicas()
                 .iter()

@@ -41,15 +41,16 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
     let plan = &job.order.plan;
     let provisioner = provision(&job.order, recorder.clone()).await?;
     let cluster = provisioner.cluster();
-    let network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
-    plan.warnings.iter().for_each(|warning| recorder.caveat(warning));
+    let mut network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
+    network.share(cluster.run.balancer_address().ip(), plan.topology.sharing()).await?;
+    plan.warnings.iter().chain(&plan.notes).for_each(|warning| recorder.caveat(warning));
     let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
     let mut session = tokio::select! {
         session = bring_up(job, &*provisioner, network) => match session? {
             Ok(session) => session,
             Err(ending) => return Ok(ending),
         },
-        _ = cluster.balancer.supervisor().crashed() => return Ok(Ending::early("the load balancer exited")),
+        _ = first_crash(cluster.front().collect()) => return Ok(Ending::early("the load balancer exited")),
         () = stopped() => return Ok(Ending::early(INTERRUPTED)),
     };
 
@@ -79,17 +80,11 @@ async fn bring_up(
 ) -> Result<Result<Session, Ending>> {
     let cluster = provisioner.cluster();
     let recorder = &cluster.run.recorder;
-    let balancer = &cluster.balancer;
     provisioner.start().await?;
     // Only now, so that its first health checks find the apiservers well.
-    if let Err(error) = async {
-        balancer.start().await?;
-        balancer::wait_serving(cluster).await
-    }
-    .await
-    {
-        if balancer.supervisor().process().is_none() && balancer.supervisor().has_started() {
-            balancer.supervisor().crashed().await;
+    if let Err(error) = balancer::start_all(cluster).await {
+        if let Some(gone) = cluster.front().find(|one| one.has_started() && one.process().is_none()) {
+            let _ = tokio::time::timeout(HASTE, gone.crashed()).await;
             return Ok(Err(Ending::early("the load balancer exited")));
         }
         recorder.record(Event::NeverServed { t: recorder.now(), reason: format!("{error:#}") });
@@ -129,7 +124,7 @@ async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
             .plan
             .scenario
             .all_checks()
-            .any(|check| check.metric == Metric::Crashes(supervisor.program) && allows(check))
+            .any(|check| check.metric == Metric::crashes_of(supervisor.program) && allows(check))
     };
     let supervisors: Vec<&Supervisor> = cluster
         .components()

@@ -60,6 +60,9 @@ impl<'a> Settler<'a> {
             if began.elapsed() > Duration::from_secs(1) {
                 loads.ended(recorder.now()).await;
             }
+            if healed.is_some() {
+                balancer::keepalived::settle(cluster).await;
+            }
             let Some(healed) = healed.filter(|_| self.is_served.get()) else { return Ok(()) };
             // After a reload, backends count as up until their first health check.
             if balancer::serves(&cluster.run, BRIEFLY).await.is_err() {

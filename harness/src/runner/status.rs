@@ -19,8 +19,8 @@ pub(super) const NO_FAULT: &str = "no fault is active\n";
 pub(super) async fn describe(session: &Session) -> Result<String> {
     let cluster = &session.cluster;
     let statuses = cluster.statuses().await;
-    let balancer = cluster.balancer.supervisor();
-    let servers = match cluster.balancer.backends().filter(|_| !balancer.is_frozen()) {
+    let awake = cluster.balancers.iter().find(|balancer| balancer.supervisor().condition().is_none());
+    let servers = match awake.and_then(|balancer| balancer.backends()) {
         Some(backends) => backends.stats().await.unwrap_or_default().servers,
         None => Vec::new(),
     };
@@ -28,7 +28,7 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         format!("{:<7} {:<16} {:<18} {:<10} load balancer's view\n", "node", "address", "etcd", "apiserver");
     let topology = &cluster.run.plan.topology;
     let is_listed =
-        |node: Node| ![Node::CLIENT, Node::LB].contains(&node) && topology.replica_of(node).is_none();
+        |node: Node| node != Node::CLIENT && !node.is_balancer() && topology.replica_of(node).is_none();
     for (&node, host) in cluster.run.lab.hosts().iter().filter(|(node, _)| is_listed(**node)) {
         let etcd = match (statuses.get(&node), cluster.etcds.get(&node)) {
             (Some(status), _) => {
@@ -40,8 +40,18 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         let (api, view) = apiserver(cluster, node, &servers).await.unwrap_or(("-", "-".to_owned()));
         writeln!(text, "{:<7} {:<16} {etcd:<18} {api:<10} {view}", node.to_string(), host.address)?;
     }
-    let condition = balancer.condition().unwrap_or("running");
-    writeln!(text, "load balancer: {condition}, workers: {}", balancer.workers().len())?;
+    let holders = cluster.run.vip_holders().await;
+    for balancer in cluster.balancers.iter().map(|balancer| balancer.supervisor()) {
+        let place = if balancer.node == Node::LB { String::new() } else { format!(" on {}", balancer.node) };
+        let condition = balancer.condition().unwrap_or("running");
+        let address = cluster.run.balancer_address().ip();
+        let holds = if holders.contains(&balancer.node) {
+            format!(", has the shared address {address}")
+        } else {
+            String::new()
+        };
+        writeln!(text, "load balancer{place}: {condition}, workers: {}{holds}", balancer.workers().len())?;
+    }
     for controller in cluster.components_of::<Controller>() {
         let supervisor = controller.supervisor();
         let condition = supervisor

@@ -9,7 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageName, Node, Version, is_default};
+use super::{ImageName, LoadBalancer, Node, Version, is_default};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
@@ -19,7 +19,7 @@ pub const ETCD_METRICS_PORT: u16 = 2381;
 pub const SERVICE_NAMES: [&str; 4] =
     ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
 pub const SERVICE_PORT: u16 = 443;
-const API_PORT: NonZeroU16 = NonZeroU16::new(6443).unwrap();
+pub(super) const API_PORT: NonZeroU16 = NonZeroU16::new(6443).unwrap();
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -114,52 +114,6 @@ pub struct Controller {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct LoadBalancer {
-    #[serde(skip_serializing_if = "is_default")]
-    pub binary: Option<PathBuf>,
-    /// One of those in the tools folder.
-    #[serde(skip_serializing_if = "is_default")]
-    pub version: Option<Version>,
-    /// With `--backend docker`; by default one is made from the host's program.
-    #[serde(skip_serializing_if = "is_default")]
-    pub image: Option<ImageName>,
-    /// Added to the command line.
-    #[serde(skip_serializing_if = "is_default")]
-    pub args: Vec<String>,
-    /// The port that clients use.
-    pub port: NonZeroU16,
-    /// A built-in template; `stock` unless `template` is given.
-    #[serde(skip_serializing_if = "is_default")]
-    pub preset: Option<Preset>,
-    /// A file that replaces the preset: a plain config, a Go template, or YAML with a ConfigMap.
-    #[serde(skip_serializing_if = "is_default")]
-    pub template: Option<PathBuf>,
-    /// Text added at the end; a template too.
-    #[serde(skip_serializing_if = "is_default")]
-    pub append: Option<String>,
-    /// A file to start on, before the real configuration is written over it and SIGHUP sent.
-    #[serde(skip_serializing_if = "is_default")]
-    pub boot: Option<PathBuf>,
-    /// The control planes that it knows at the start; by default all.
-    #[serde(skip_serializing_if = "is_default")]
-    pub backends: Option<Vec<Node>>,
-    /// Its descriptor limit; by default the host's.
-    #[serde(skip_serializing_if = "is_default")]
-    pub nofile: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Preset {
-    /// Behaves as CAPD's load balancer does, and kind's before 0.32.
-    #[default]
-    Stock,
-    /// The best settings that we know.
-    Hardened,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
     pub port: NonZeroU16,
@@ -199,12 +153,16 @@ impl IpFamily {
             Self::Ipv6 => (Ipv6Addr::new(0xfd00, 0x10, 0x96, 0, 0, 0, 0, 1).into(), "fd00:10:96::/112"),
         }
     }
+
+    pub fn loopback(self) -> IpAddr {
+        if self == Self::Ipv4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
+    }
 }
 
 impl ClusterSpec {
     /// The port on which a node takes API requests.
     pub fn api_port(&self, node: Node) -> u16 {
-        if node == Node::LB { self.load_balancer.port.get() } else { self.apiserver.port.get() }
+        if node.is_balancer() { self.load_balancer.port.get() } else { self.apiserver.port.get() }
     }
 }
 
@@ -229,29 +187,5 @@ impl Default for ClusterSpec {
 impl Default for Apiserver {
     fn default() -> Self {
         Self { binary: None, version: None, image: None, args: Vec::new(), port: API_PORT }
-    }
-}
-
-impl Default for LoadBalancer {
-    fn default() -> Self {
-        Self {
-            binary: None,
-            version: None,
-            image: None,
-            args: Vec::new(),
-            port: API_PORT,
-            preset: None,
-            template: None,
-            append: None,
-            boot: None,
-            backends: None,
-            nofile: None,
-        }
-    }
-}
-
-impl std::fmt::Display for Preset {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::Stock { "stock" } else { "hardened" })
     }
 }

@@ -33,6 +33,8 @@ pub enum Metric {
     LbBackendsUp,
     LbLeakedFds,
     LbProjectedMemory,
+    VipGap,
+    VipHolders,
     ExecFailures,
     ProgramRestarts,
     ProgramUnready,
@@ -111,15 +113,22 @@ impl Metric {
             ])
             .chain(Tool::CORE.map(Tool::program).map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
-            .chain([LbLeakedFds, LbProjectedMemory, ExecFailures])
+            .chain([LbLeakedFds, LbProjectedMemory, VipGap, VipHolders, ExecFailures])
             .chain([ProgramRestarts, ProgramUnready, ProgramLeaderless, UnfencedWrites])
             .chain([Unconverged, VerifyFailures])
+    }
+
+    /// The one that counts a program's crashes.
+    pub fn crashes_of(program: Program) -> Self {
+        Self::Crashes(if program.is_in_front() { Program::BALANCER } else { program })
     }
 
     pub fn unit(self) -> Unit {
         use Metric::*;
         match self {
-            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless => Unit::Seconds,
+            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless | VipGap => {
+                Unit::Seconds
+            }
             LbMemory | LbProjectedMemory => Unit::Bytes,
             ErrorRate => Unit::Fraction,
             _ => Unit::Count,
@@ -191,6 +200,8 @@ impl fmt::Display for Metric {
             Self::LbBackendsUp => "lb.backends_up",
             Self::LbLeakedFds => "lb.leaked_fds",
             Self::LbProjectedMemory => "lb.projected_memory",
+            Self::VipGap => "vip.gap",
+            Self::VipHolders => "vip.holders",
             Self::ExecFailures => "exec.failures",
             Self::ProgramRestarts => "program.restarts",
             Self::ProgramUnready => "program.unready",

@@ -2,6 +2,7 @@
 //!
 //! A `Scenario` serialises to a scenario file that gives the same `Scenario` again.
 
+mod balancer;
 mod check;
 mod cluster;
 mod de;
@@ -20,6 +21,7 @@ mod node;
 mod object_name;
 mod plan;
 mod program;
+mod reader;
 pub mod rule;
 mod schedule;
 mod source;
@@ -29,11 +31,12 @@ mod topology;
 mod units;
 mod user_program;
 mod validate;
+mod validate_balancer;
 mod validate_check;
 mod validate_objects;
 mod vars;
 mod version;
-mod yaml;
+pub mod yaml;
 
 use std::path::PathBuf;
 
@@ -43,6 +46,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::{
+    balancer::*,
     check::*,
     cluster::*,
     diagnostic::*,

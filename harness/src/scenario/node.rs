@@ -39,6 +39,8 @@ pub enum Selector {
     Any,
     /// The replica of this program that holds its lease.
     Holder(&'static str),
+    /// The replica of the load balancer that has the shared address.
+    VipHolder,
 }
 
 pub type Nodes = OneOrMany<Selector>;
@@ -53,6 +55,16 @@ impl Node {
 
     pub const fn control_plane(number: u8) -> Self {
         Self::new("cp", number as u16)
+    }
+
+    /// A replica of the load balancer.
+    pub const fn balancer(number: u8) -> Self {
+        Self::new("lb", number as u16)
+    }
+
+    /// Whether it is `lb` or one of its replicas.
+    pub fn is_balancer(self) -> bool {
+        self.stem == Self::LB.stem
     }
 
     /// A member of an external etcd.
@@ -125,7 +137,7 @@ impl fmt::Display for Node {
 
 impl Selector {
     /// All but single nodes.
-    pub(super) const WORDS: [Self; 7] = [
+    pub(super) const WORDS: [Self; 8] = [
         Self::Group(Group::ControlPlanes),
         Self::Group(Group::EtcdMembers),
         Self::Group(Group::Workers),
@@ -133,6 +145,7 @@ impl Selector {
         Self::Followers,
         Self::Follower,
         Self::Any,
+        Self::VipHolder,
     ];
 
     fn usual_names() -> Vec<String> {
@@ -171,6 +184,7 @@ impl fmt::Display for Selector {
             Self::Followers => "followers",
             Self::Follower => "follower",
             Self::Any => "any",
+            Self::VipHolder => "vip-holder",
             Self::Holder(program) => return write!(f, "{program}.holder"),
         })
     }

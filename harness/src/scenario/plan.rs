@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{rule::Refusal, yaml::Yaml, *};
+use super::{reader::Reader, rule::Refusal, yaml::Yaml, *};
 
 pub const MAX_MANIFESTS: Size = Size(16 << 20);
 
@@ -17,13 +17,15 @@ pub const MAX_MANIFESTS: Size = Size(16 << 20);
 pub struct Plan {
     pub scenario: Scenario,
     pub topology: Topology,
-    /// Load balancer templates, by the path that the scenario gives.
+    /// The load balancer's and keepalived's templates and scripts, by the path that the scenario gives.
     pub templates: BTreeMap<PathBuf, Template>,
     /// Kubernetes objects, by the path that the scenario gives.
     pub manifests: BTreeMap<PathBuf, Vec<serde_json::Value>>,
     /// The text of each `append`, with its place in the scenario.
     pub appends: BTreeMap<String, Template>,
     pub warnings: Vec<String>,
+    /// What the load balancer's file has decided, for the result's caveats.
+    pub notes: Vec<String>,
     /// The vars that were set and change nothing.
     pub unused: Vec<String>,
     /// The scenario's name and text, for a mistake that shows only in the run.
@@ -39,12 +41,15 @@ pub struct Overrides {
     pub shape: Option<Shape>,
     /// One phase with no faults and no checks takes the place of the scenario's.
     pub idle: bool,
+    /// The load balancer's files are for a cluster that exists, and are not to be fitted to the lab.
+    pub as_written: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub control_planes: u8,
     pub family: IpFamily,
+    pub balancer: BalancerKind,
 }
 
 /// Builds the folder of a kustomization into manifests, or says why it cannot.
@@ -91,13 +96,17 @@ impl Plan {
         if let Some(shape) = overrides.shape {
             scenario.cluster.control_planes = shape.control_planes;
             scenario.cluster.ip_family = shape.family;
+            let kind = &mut scenario.cluster.load_balancer.kind;
+            *kind = kind.or(Some(shape.balancer).filter(|kind| !is_default(kind)));
         }
+        reader.recognise_kind(&mut scenario.cluster.load_balancer)?;
         let topology = Topology::of_scenario(&scenario);
         validate::scenario(&scenario, &topology).map_err(|refusal| reader.refuse(refusal))?;
 
-        let (templates, manifests, appends, warnings, unused) = Default::default();
+        let (templates, manifests, appends, warnings, notes, unused) = Default::default();
         let written = (source.label.clone(), source.text.clone());
-        let mut plan = Self { scenario, topology, templates, manifests, appends, warnings, unused, written };
+        let mut plan =
+            Self { scenario, topology, templates, manifests, appends, warnings, notes, unused, written };
         plan.read_files(&reader, kustomize)?;
         validate_objects::plan(&plan).map_err(|refusal| reader.refuse(refusal))?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
@@ -119,6 +128,19 @@ impl Plan {
         validate::scenario(&self.scenario, &self.topology)
     }
 
+    /// Whether the scenario itself has a key, such as `cluster/apiserver/port`.
+    pub fn gives(&self, path: &str) -> bool {
+        let Ok(root) = yaml::document(&self.written.1) else { return false };
+        path.split('/').try_fold(&root, |node, key| node.get(key)).is_some()
+    }
+
+    /// Takes the cluster's keys as the load balancer's file has completed them.
+    pub fn set_cluster(&mut self, cluster: ClusterSpec) -> rule::Checked {
+        self.scenario.cluster = cluster;
+        self.topology = Topology::of_scenario(&self.scenario);
+        validate::scenario(&self.scenario, &self.topology)
+    }
+
     /// Reads one fault in a scenario's syntax, for this plan's cluster. The files it names join the plan.
     pub fn read_fault(&mut self, source: &Source) -> Result<Fault, Diagnostic> {
         let blame = |problem: Problem| problem.in_file(&source.label, &source.text);
@@ -127,7 +149,9 @@ impl Plan {
         let reader = Reader { source, root: &root, folder: source.folder.clone() };
         validate::fault(&fault, &self.topology).map_err(|refusal| reader.refuse(refusal))?;
         if let FaultKind::Reload(reload) = &fault.kind {
-            self.read_templates(&reader, "reload", [("template", &reload.template)], &reload.append)?;
+            let signal = validate_balancer::signal(reload, self.scenario.cluster.load_balancer.kind());
+            rule::under("reload", signal).map_err(|refusal| reader.refuse(refusal))?;
+            self.read_templates(&reader, "reload", &reload.template, &reload.append)?;
         }
         Ok(fault)
     }
@@ -151,13 +175,21 @@ impl Plan {
     fn read_files(&mut self, reader: &Reader<'_>, kustomize: Kustomize) -> Result<(), Diagnostic> {
         let scenario = self.scenario.clone();
         let balancer = &scenario.cluster.load_balancer;
-        let files = [("template", &balancer.template), ("boot", &balancer.boot)];
-        self.read_templates(reader, "cluster/load_balancer", files, &balancer.append)?;
+        self.read_templates(reader, "cluster/load_balancer", &balancer.template, &balancer.append)?;
+        if let Some(path) = &balancer.boot {
+            self.templates.insert(path.clone(), reader.template("cluster/load_balancer/boot", path)?);
+        }
+        let Keepalived { template, scripts, .. } = &balancer.keepalived;
+        let files = template.iter().flat_map(|files| files.iter()).map(|path| ("template", path));
+        for (key, path) in files.chain(scripts.values().map(|path| ("scripts", path))) {
+            let (file, text) = reader.file(&format!("cluster/load_balancer/keepalived/{key}"), path)?;
+            self.templates.insert(path.clone(), Template::whole(file, text));
+        }
         for (number, phase) in scenario.phases.iter().enumerate() {
             for (index, fault) in phase.faults.iter().enumerate() {
                 if let FaultKind::Reload(reload) = &fault.kind {
                     let key = format!("phases/{number}/faults/{index}/reload");
-                    self.read_templates(reader, &key, [("template", &reload.template)], &reload.append)?;
+                    self.read_templates(reader, &key, &reload.template, &reload.append)?;
                 }
             }
         }
@@ -183,18 +215,15 @@ impl Plan {
         Ok(())
     }
 
-    fn read_templates<const N: usize>(
+    fn read_templates(
         &mut self,
         reader: &Reader<'_>,
         parent: &str,
-        files: [(&str, &Option<PathBuf>); N],
+        files: &Option<Files>,
         append: &Option<String>,
     ) -> Result<(), Diagnostic> {
-        for (key, path) in files {
-            if let Some(path) = path {
-                let (file, text) = reader.file(&format!("{parent}/{key}"), path)?;
-                self.templates.insert(path.clone(), Template::from_file(file, &text)?);
-            }
+        for path in files.iter().flat_map(|files| files.iter()) {
+            self.templates.insert(path.clone(), reader.template(&format!("{parent}/template"), path)?);
         }
         if let Some(text) = append {
             let first_line = reader.root.locate(&format!("{parent}/append")).line;
@@ -281,75 +310,5 @@ fn tuck_in_common_keys(root: &mut Yaml) {
             let value = yaml::Value::Map([keys.entries(), &common].concat());
             *entries = vec![(kind.clone(), Yaml { value, ..keys.clone() })];
         }
-    }
-}
-
-/// Reads what a scenario names, and blames the right line when it cannot.
-struct Reader<'a> {
-    source: &'a Source,
-    root: &'a Yaml,
-    folder: Folder,
-}
-
-impl Reader<'_> {
-    fn refuse(&self, refusal: Refusal) -> Diagnostic {
-        refusal.problem.at(self.root.locate(&refusal.path)).in_file(&self.source.label, &self.source.text)
-    }
-
-    fn refuse_at(&self, key: &str, message: String) -> Diagnostic {
-        self.refuse(Refusal { path: key.to_owned(), problem: Problem::explained(message) })
-    }
-
-    fn files(&self, key: &str, path: &Path, limit: Size) -> Result<Vec<(String, String)>, Diagnostic> {
-        if !self.folder.exists(path) {
-            let message =
-                format!("there is no file `{}`\npaths are relative to the scenario's folder", path.display());
-            return Err(self.refuse_at(key, message));
-        }
-        self.folder.read(path, limit)
-    }
-
-    fn file(&self, key: &str, path: &Path) -> Result<(String, String), Diagnostic> {
-        let only = <[_; 1]>::try_from(self.files(key, path, text::MAX_FILE)?);
-        only.map(|[file]| file)
-            .map_err(|_| self.refuse_at(key, format!("`{}` is a folder, not a file", path.display())))
-    }
-
-    fn objects(
-        &self,
-        key: &str,
-        path: &Path,
-        kustomize: Kustomize,
-    ) -> Result<Vec<serde_json::Value>, Diagnostic> {
-        let files = match self.folder.kustomization(path) {
-            Some(folder) => {
-                let built = kustomize(&folder).map_err(|why| self.refuse_at(key, why))?;
-                vec![(format!("the output of `kubectl kustomize {}`", path.display()), built)]
-            }
-            None => self.files(key, path, MAX_MANIFESTS)?,
-        };
-        let mut objects = Vec::new();
-        for (file, text) in files {
-            objects.extend(manifest::objects(&file, &text)?);
-        }
-        if objects.is_empty() {
-            return Err(self.refuse_at(key, format!("`{}` holds no manifests", path.display())));
-        }
-        Ok(objects)
-    }
-
-    /// Keys given beside `kind_config` win over it.
-    fn apply_kind_config(&self, cluster: &mut ClusterSpec) -> Result<(), Diagnostic> {
-        let Some(path) = cluster.kind_config.take() else { return Ok(()) };
-        let (file, text) = self.file("cluster/kind_config", &path)?;
-        let (count, family) = kind::kind_cluster(&file, &text)?;
-        let is_given = |key: &str| self.root.get("cluster").is_some_and(|cluster| cluster.get(key).is_some());
-        if !is_given("control_planes") {
-            cluster.control_planes = count;
-        }
-        if !is_given("ip_family") {
-            cluster.ip_family = family;
-        }
-        Ok(())
     }
 }

@@ -18,6 +18,8 @@ pub enum Tool {
     Haproxy,
     ControllerManager,
     Scheduler,
+    Nginx,
+    Keepalived,
 }
 
 /// What a scenario says of one tool, under `cluster`.
@@ -31,7 +33,9 @@ pub struct ToolKeys<'a> {
 impl Program {
     pub const ETCD: Self = Self("etcd");
     pub const APISERVER: Self = Self("apiserver");
+    /// The usual load balancer, which also stands for every other in `lb.crashes`.
     pub const BALANCER: Self = Self("haproxy");
+    pub const KEEPALIVED: Self = Self("keepalived");
     pub const CONTROLLER_MANAGER: Self = Self("controller_manager");
     pub const SCHEDULER: Self = Self("scheduler");
     /// A replica of one of the scenario's `programs`. Its node tells of which.
@@ -39,6 +43,15 @@ impl Program {
 
     pub fn tool(self) -> Option<Tool> {
         Tool::all().find(|tool| tool.program() == self)
+    }
+
+    pub fn is_balancer(self) -> bool {
+        self.tool().is_some_and(|tool| Tool::BALANCERS.contains(&tool))
+    }
+
+    /// Whether it is a load balancer, or moves one's address.
+    pub fn is_in_front(self) -> bool {
+        self.is_balancer() || self == Self::KEEPALIVED
     }
 
     /// The name of its executable.
@@ -53,16 +66,29 @@ impl Program {
 }
 
 impl Tool {
-    /// Those that every cluster has.
+    /// Those of a cluster for which the scenario asks nothing special.
     pub const CORE: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
     pub const CONTROLLERS: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
+    const BALANCERS: [Self; 2] = [Self::Haproxy, Self::Nginx];
+    /// Those that are installed only when they are needed or asked for.
+    pub const EXTRAS: [Self; 2] = [Self::Nginx, Self::Keepalived];
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::CORE.into_iter().chain(Self::CONTROLLERS)
+        Self::CORE.into_iter().chain(Self::CONTROLLERS).chain(Self::EXTRAS)
+    }
+
+    /// All but the load balancers of other kinds.
+    pub fn with_keys(cluster: &ClusterSpec) -> impl Iterator<Item = Self> {
+        Self::all()
+            .filter(|tool| !Self::BALANCERS.contains(tool) || *tool == cluster.load_balancer.kind().tool())
     }
 
     pub fn used_by(cluster: &ClusterSpec) -> impl Iterator<Item = Self> {
-        Self::all().filter(|tool| cluster.controllers || Self::CORE.contains(tool))
+        Self::with_keys(cluster).filter(|tool| match tool {
+            Self::ControllerManager | Self::Scheduler => cluster.controllers,
+            Self::Keepalived => cluster.load_balancer.replicas.is_some(),
+            _ => true,
+        })
     }
 
     pub fn program(self) -> Program {
@@ -72,6 +98,8 @@ impl Tool {
             Self::Haproxy => Program::BALANCER,
             Self::ControllerManager => Program::CONTROLLER_MANAGER,
             Self::Scheduler => Program::SCHEDULER,
+            Self::Nginx => Program("nginx"),
+            Self::Keepalived => Program::KEEPALIVED,
         }
     }
 
@@ -82,7 +110,11 @@ impl Tool {
 
     /// Its key under `cluster`.
     pub fn key(self) -> &'static str {
-        if self == Self::Haproxy { "load_balancer" } else { self.program().0 }
+        match self {
+            Self::Keepalived => "load_balancer/keepalived",
+            _ if Self::BALANCERS.contains(&self) => "load_balancer",
+            _ => self.program().0,
+        }
     }
 
     pub fn keys(self, cluster: &ClusterSpec) -> ToolKeys<'_> {
@@ -97,7 +129,10 @@ impl Tool {
         let (binary, version, image, args) = match self {
             Self::Etcd => (&etcd.binary, &etcd.version, &etcd.image, &etcd.args),
             Self::Apiserver => (&apiserver.binary, &apiserver.version, &apiserver.image, &apiserver.args),
-            Self::Haproxy => (&balancer.binary, &balancer.version, &balancer.image, &balancer.args),
+            Self::Haproxy | Self::Nginx => {
+                (&balancer.binary, &balancer.version, &balancer.image, &balancer.args)
+            }
+            Self::Keepalived => (&balancer.keepalived.binary, &None, &None, &balancer.keepalived.args),
             Self::ControllerManager => (&manager.binary, &manager.version, &manager.image, &manager.args),
             Self::Scheduler => (&scheduler.binary, &scheduler.version, &scheduler.image, &scheduler.args),
         };

@@ -1,8 +1,8 @@
 //! What rules on a scenario are written with. Each refusal names the path of the key to blame.
 
-use std::{fmt::Display, path::PathBuf};
+use std::fmt::Display;
 
-use super::{Group, Node, Preset, Problem, Program, Selector, Time, Topology, unknown};
+use super::{Files, Group, Node, Preset, Problem, Program, Selector, Time, Topology, unknown};
 
 const MAX_DELAY: Time = Time::secs(10);
 
@@ -24,7 +24,7 @@ pub fn under(prefix: impl Display, checked: Checked) -> Checked {
     checked.map_err(|refusal| Refusal { path: format!("{prefix}/{}", refusal.path), ..refusal })
 }
 
-pub(super) fn one_base(preset: Option<Preset>, template: Option<&PathBuf>) -> Checked {
+pub(super) fn one_base(preset: Option<Preset>, template: Option<&Files>) -> Checked {
     require(
         preset.is_none() || template.is_none(),
         "preset",
@@ -51,6 +51,11 @@ pub(super) fn exists(path: &str, selector: Selector, topology: &Topology) -> Che
         match count(Group::Workers) {
             0 => format!("there is no `{selector}`\nonly a cluster that --attach finds can have workers"),
             workers => format!("there is no `{selector}`\nthe last worker is worker{workers}"),
+        }
+    } else if selector == Selector::VipHolder || is_like(Node::balancer(1)) {
+        match topology.sharing().len() {
+            0 => format!("there is no `{selector}`\nit needs `replicas` under `load_balancer`"),
+            replicas => format!("there is no `{selector}` where `load_balancer.replicas` is {replicas}"),
         }
     } else if is_like(Node::etcd(1)) && !is_external {
         format!(

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Diagnostic, Problem, Span,
+    BalancerKind, Diagnostic, Problem, Span,
     yaml::{self, Dialect, Yaml},
 };
 
@@ -16,10 +16,14 @@ pub struct Template {
 }
 
 impl Template {
+    pub fn whole(file: String, text: impl Into<String>) -> Self {
+        Self { file, first_line: 1, text: text.into() }
+    }
+
     pub fn from_file(file: String, text: &str) -> Result<Self, Diagnostic> {
         let is_yaml = text.lines().any(|line| line.starts_with("kind:") || line.starts_with("apiVersion:"));
         if !is_yaml {
-            return Ok(Self { file, first_line: 1, text: text.to_owned() });
+            return Ok(Self::whole(file, text));
         }
         let (first_line, text) = in_config_map(text).map_err(|problem| problem.in_file(&file, text))?;
         Ok(Self { file, first_line, text })
@@ -35,17 +39,20 @@ impl Template {
 fn in_config_map(text: &str) -> Result<(usize, String), Problem> {
     let documents = yaml::documents(&config_maps_only(text), Dialect::Kubectl)?;
     let values = documents.iter().filter_map(|document| document.get("data")).flat_map(Yaml::entries);
-    let mut configs = values.map(|(_, value)| value).filter(|value| value.text().is_some_and(is_haproxy));
+    let mut configs =
+        values.map(|(_, value)| value).filter(|value| value.text().and_then(BalancerKind::of).is_some());
     match (configs.next(), configs.next()) {
         (Some(only), None) => Ok((only.span.line, only.text().unwrap_or_default().to_owned())),
         (Some(first), Some(second)) => Err(Problem::new(format!(
-            "there is an HAProxy configuration here and another on line {}",
+            "there is a load balancer's configuration here and another on line {}",
             first.span.line
         ))
         .at(Span::line(second.span.line))
         .hint("copy the one to test into a file of its own")),
-        (None, _) => Err(Problem::new("no ConfigMap in this YAML file holds an HAProxy configuration")
-            .hint("Cluster API keeps it under `data: {value: …}`")),
+        (None, _) => {
+            Err(Problem::new("no ConfigMap in this YAML file holds a load balancer's configuration")
+                .hint("Cluster API keeps it under `data: {value: …}`"))
+        }
     }
 }
 
@@ -57,9 +64,4 @@ fn config_maps_only(text: &str) -> String {
     documents
         .map(|lines| if lines.iter().any(is_config_map) { lines.concat() } else { "\n".repeat(lines.len()) })
         .collect()
-}
-
-fn is_haproxy(text: &str) -> bool {
-    let mut first_words = text.lines().filter_map(|line| line.split_whitespace().next());
-    first_words.any(|word| ["frontend", "listen", "backend"].contains(&word))
 }

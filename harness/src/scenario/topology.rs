@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClusterSpec, Group, IpFamily, Node, Program, Scenario, Selector};
 
+/// The name of each node's interface.
+pub const INTERFACE: &str = "eth0";
+/// The last byte of the shared address. Neither backend gives it to a node.
+const SHARED_HOST: u8 = 250;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Topology {
     machines: Vec<Machine>,
@@ -32,7 +37,8 @@ impl Topology {
         let mut topology = Self::of(&scenario.cluster);
         for (name, program) in &scenario.programs {
             let nodes = program.nodes(name);
-            nodes.iter().for_each(|&node| topology.add(node, &[], &[Program::REPLICA]));
+            let programs = [&[Program::REPLICA], topology.programs(Node::CLIENT)].concat();
+            nodes.iter().for_each(|&node| topology.add(node, &[], &programs));
             topology.replicas.insert(name.clone(), (nodes, program.lease.is_some()));
         }
         topology
@@ -40,9 +46,21 @@ impl Topology {
 
     /// The nodes that a scenario's `cluster` asks for.
     pub fn of(cluster: &ClusterSpec) -> Self {
-        let mut topology = Self::bare([Node::CLIENT], cluster.ip_family);
+        let mut topology = Self::bare([], cluster.ip_family);
         topology.may_gain_workers = true;
-        topology.add(Node::LB, &[], &[Program::BALANCER]);
+        let keys = &cluster.load_balancer;
+        let balancer = keys.kind().tool().program();
+        if keys.is_on_client() {
+            topology.add(Node::CLIENT, &[], &[balancer]);
+        } else {
+            topology.add(Node::CLIENT, &[], &[]);
+            match keys.replicas {
+                Some(count) => (1..=count).for_each(|number| {
+                    topology.add(Node::balancer(number), &[], &[balancer, Program::KEEPALIVED])
+                }),
+                None => topology.add(Node::LB, &[], &[balancer]),
+            }
+        }
         let mut groups = vec![Group::ControlPlanes];
         let mut programs = vec![Program::APISERVER];
         if cluster.etcd.external.is_none() {
@@ -100,6 +118,21 @@ impl Topology {
         self.programs(node).contains(&program)
     }
 
+    /// The nodes that `lb` means.
+    pub fn balancers(&self) -> Vec<Node> {
+        let has_one = |node: &Node| self.programs(*node).iter().any(|program| program.is_balancer());
+        self.nodes().into_iter().filter(has_one).collect()
+    }
+
+    /// Those that share an address.
+    pub fn sharing(&self) -> Vec<Node> {
+        self.nodes().into_iter().filter(|&node| self.runs(node, Program::KEEPALIVED)).collect()
+    }
+
+    pub fn has_proxy_on_client(&self) -> bool {
+        self.balancers().contains(&Node::CLIENT)
+    }
+
     pub fn user_programs(&self) -> impl Iterator<Item = &String> {
         self.replicas.keys()
     }
@@ -123,6 +156,8 @@ impl Topology {
     pub fn candidates(&self, selector: Selector, any: Group) -> Vec<Node> {
         let members = self.group(Group::EtcdMembers);
         match selector {
+            Selector::Node(Node::LB) if !self.balancers().is_empty() => self.balancers(),
+            Selector::VipHolder => self.sharing(),
             Selector::Node(name) if self.replicas.contains_key(&name.to_string()) => {
                 self.replicas(&name.to_string()).to_vec()
             }
@@ -149,9 +184,31 @@ impl Topology {
             IpFamily::Ipv6 => Ipv6Addr::new(0xfd00, 0xc4a0, 0, 0, 0, 0, 0, host.into()).into(),
         };
         // So that cp1 ends in 11.
-        let hosts = [2, 3].into_iter().chain(11..u8::MAX);
-        self.nodes().into_iter().zip(hosts.map(address)).collect()
+        let mut others = 11..SHARED_HOST;
+        let host = |node: Node| match node {
+            Node::CLIENT => Some((node, address(2))),
+            _ if node.is_balancer() => Some((node, address(3 + node.number() as u8))),
+            _ => Some((node, address(others.next()?))),
+        };
+        self.nodes().into_iter().filter_map(host).collect()
     }
+}
+
+/// The nodes' addresses, and as that of `lb` the one at which clients reach the API, where no node has that name:
+/// the shared address, or loopback for a proxy on each client's own node.
+pub fn with_front(mut addresses: BTreeMap<Node, IpAddr>) -> BTreeMap<Node, IpAddr> {
+    let front = match (addresses.get(&Node::balancer(1)), addresses.values().next()) {
+        (Some(IpAddr::V4(first)), _) => {
+            Ipv4Addr::from_bits(first.to_bits() & !0xff | u32::from(SHARED_HOST)).into()
+        }
+        (Some(IpAddr::V6(first)), _) => {
+            Ipv6Addr::from_bits(first.to_bits() & !0xff | u128::from(SHARED_HOST)).into()
+        }
+        (None, Some(IpAddr::V6(_))) => IpFamily::Ipv6.loopback(),
+        (None, _) => IpFamily::Ipv4.loopback(),
+    };
+    addresses.entry(Node::LB).or_insert(front);
+    addresses
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
     require(scenario.version == 1, "version", "this release of chaos reads scenarios of `version: 1`")?;
     require(!scenario.name.trim().is_empty(), "name", "the name is empty")?;
     under("cluster", cluster(&scenario.cluster, topology))?;
+    validate_balancer::kind(scenario)?;
     under("programs", programs(scenario))?;
     let Environment { peer_rtt, client_rtt, fsync, .. } = scenario.environment;
     for (key, spread) in [("peer_rtt", peer_rtt), ("client_rtt", client_rtt), ("fsync", fsync)] {
@@ -112,7 +113,7 @@ fn cluster(cluster: &ClusterSpec, topology: &Topology) -> Checked {
     {
         require(cluster.controllers || is_default(keys), key, "this runs only with `controllers: true`")?;
     }
-    for program in Tool::all() {
+    for program in Tool::with_keys(cluster) {
         let ToolKeys { binary, version, image, .. } = program.keys(cluster);
         require(
             binary.is_none() || image.is_none(),
@@ -125,15 +126,7 @@ fn cluster(cluster: &ClusterSpec, topology: &Topology) -> Checked {
             "`version` picks an installed program, so it cannot go with `binary` or `image`",
         )?;
     }
-    let balancer = &cluster.load_balancer;
-    under("load_balancer", one_base(balancer.preset, balancer.template.as_ref()))?;
-    require(
-        balancer.nofile.is_none_or(|limit| limit >= 16),
-        "load_balancer/nofile",
-        "no program starts below 16",
-    )?;
-    let mut backends = balancer.backends.iter().flatten();
-    backends.try_for_each(|&node| control_plane("load_balancer/backends", Selector::Node(node), topology))
+    under("load_balancer", validate_balancer::keys(&cluster.load_balancer, topology))
 }
 
 fn status(path: &str, status: u16) -> Checked {

@@ -14,6 +14,7 @@ pub fn check(check: &Check, scenario: &Scenario, topology: &Topology) -> Checked
     require(load.is_none() || program.is_none(), "", "give `load` or `program`, not both")?;
     require(resource.is_none() || program.is_some(), "", "`resource` goes with `program`")?;
     of_programs(check, scenario)?;
+    validate_balancer::check(check, &scenario.cluster.load_balancer)?;
     // A program's own samples name their operations freely.
     if let Some(verb) = verb.as_ref().filter(|_| !is_self_timed) {
         let further: &[&str] = match load.as_ref().and_then(|name| scenario.load.get(name)) {

@@ -102,14 +102,19 @@ impl Apt {
 
     /// The package of its name, with the libraries that the host lacks.
     fn with_libraries(&self, program: Tool, place: &Path) -> Result<PathBuf> {
-        let simulate = ["-qq", "install", "--simulate", "--no-install-recommends", program.name()];
-        let planned = run(self.command("apt-get").args(simulate))?;
+        let own =
+            if program == Tool::Nginx { &["nginx", "libnginx-mod-stream"][..] } else { &[program.name()] };
+        let simulate = ["-qq", "install", "--simulate", "--no-install-recommends"];
+        let planned = run(self.command("apt-get").args(simulate).args(own))?;
         let missing =
             planned.lines().filter_map(|line| line.strip_prefix("Inst ")?.split_whitespace().next());
         let libraries = missing.filter(|name| {
-            name.starts_with("lib") && !name.starts_with("libc6") && !name.starts_with("libc-")
+            // Before Debian 12, `nginx` only depends on the package that has the program.
+            (name.starts_with("lib") || name.starts_with("nginx-"))
+                && !name.starts_with("libc6")
+                && !name.starts_with("libc-")
         });
-        self.extract(&libraries.chain([program.name()]).collect::<Vec<_>>(), place)?;
+        self.extract(&libraries.chain(own.iter().copied()).collect::<Vec<_>>(), place)?;
         launcher(program, place)
     }
 

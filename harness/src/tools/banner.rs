@@ -10,7 +10,7 @@ use crate::scenario::{Size, Tool, Version};
 const LIMIT: Duration = Duration::from_secs(10);
 
 pub fn flag(program: Tool) -> &'static str {
-    if program == Tool::Haproxy { "-v" } else { "--version" }
+    if matches!(program, Tool::Haproxy | Tool::Nginx) { "-v" } else { "--version" }
 }
 
 pub fn version_of(program: Tool, path: &Path) -> Result<Version> {
@@ -34,9 +34,11 @@ pub fn read(banner: &str, program: Tool, shown: &str) -> Result<Version> {
 
 fn version_in(banner: &str) -> Option<Version> {
     let line = banner.lines().find(|line| {
-        ["etcd Version", "Kubernetes", "HAProxy", "HA-Proxy"].iter().any(|start| line.starts_with(start))
+        ["etcd Version", "Kubernetes", "HAProxy", "HA-Proxy", "nginx version", "Keepalived"]
+            .iter()
+            .any(|start| line.starts_with(start))
     })?;
-    line.split_whitespace().find_map(|word| word.split(['-', '+']).next()?.parse().ok())
+    line.split([' ', '/']).find_map(|word| word.split(['-', '+']).next()?.parse().ok())
 }
 
 #[cfg(test)]
@@ -51,6 +53,8 @@ mod tests {
             ("Kubernetes v1.31.4+rke2r1", "1.31.4"),
             ("HA-Proxy version 2.2.0 2020/07/07", "2.2.0"),
             ("HAProxy version 2.6.12-1+deb12u4 2025/10/03", "2.6.12"),
+            ("nginx version: nginx/1.22.1", "1.22.1"),
+            ("Keepalived v2.2.7 (01/16,2022)", "2.2.7"),
             ("HAProxy version 3.3-dev4 2025/07/26", "3.3"),
         ] {
             assert_eq!(version_in(banner).unwrap().to_string(), version);

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 
-use super::packages::{launcher, run};
+use super::packages::{STREAM_MODULE, launcher, run};
 use crate::scenario::Tool;
 
 pub fn unpack(program: Tool, place: &Path) -> Result<PathBuf> {
@@ -19,6 +19,7 @@ pub fn unpack(program: Tool, place: &Path) -> Result<PathBuf> {
         .args(["--assumeyes", "--setopt=install_weak_deps=False", "download", "--resolve"])
         .args(architectures)
         .arg(program.name())
+        .args((program == Tool::Nginx).then_some("nginx-mod-stream"))
         .current_dir(&rpms))?;
     for rpm in fs::read_dir(&rpms)? {
         let rpm = rpm?;
@@ -45,7 +46,8 @@ fn extract(rpm: &Path, program: Tool, place: &Path) -> Result<()> {
     for entry in tar::Archive::new(GzDecoder::new(&converted.stdout[..])).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let is_library = path.parent().is_some_and(|folder| folder.ends_with("lib64"));
+        let is_library =
+            path.parent().is_some_and(|folder| folder.ends_with("lib64")) || path.ends_with(STREAM_MODULE);
         if !entry.header().entry_type().is_dir() && (is_library || path.ends_with(program.name())) {
             entry.unpack_in(place)?;
         }

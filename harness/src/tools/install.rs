@@ -38,6 +38,8 @@ pub struct Wanted {
     pub kubernetes: Option<Version>,
     pub etcd: Option<Version>,
     pub method: Option<Method>,
+    /// Some of `Tool::EXTRAS`.
+    pub extras: Vec<Tool>,
 }
 
 struct Installer<'a> {
@@ -65,8 +67,14 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
     let stays = |version: &Version| if is_new { need.is_best(version) } else { need.is_fair(version) };
     let etcd = installer.provide(Tool::Etcd, &need, stays);
 
-    let haproxy = installer.provide(Tool::Haproxy, &Need::Any, |_| true);
-    vec![(Tool::Etcd, etcd), (Tool::Apiserver, apiserver), (Tool::Haproxy, haproxy)]
+    let others = [Tool::Haproxy].into_iter().chain(wanted.extras.iter().copied());
+    let others = others.map(|program| (program, installer.provide(program, &Need::Any, |_| true)));
+    [(Tool::Etcd, etcd), (Tool::Apiserver, apiserver)].into_iter().chain(others).collect()
+}
+
+/// Only this one, in any version.
+pub fn extra(program: Tool, mut step: impl FnMut(&str)) -> Result<Found> {
+    Installer { only: None, step: &mut step, lock: None }.provide(program, &Need::Any, |_| true)
 }
 
 impl Method {
@@ -74,7 +82,7 @@ impl Method {
     fn giving(program: Tool) -> &'static [Self] {
         match program {
             Tool::Etcd => &[Self::Releases, Self::Apt, Self::Dnf, Self::Conda],
-            Tool::Haproxy => &[Self::Apt, Self::Dnf],
+            Tool::Haproxy | Tool::Nginx | Tool::Keepalived => &[Self::Apt, Self::Dnf],
             // A mirror is set where the public sources are out of reach.
             _ if releases::mirror().is_some() => &[Self::Releases, Self::Conda],
             _ => &[Self::Conda, Self::Releases],
@@ -103,6 +111,7 @@ impl Installer<'_> {
         let present = || {
             let is_allowed = |found: &Found| need.allows(&found.version);
             let all = installed(program).into_iter().filter(is_allowed);
+            let all = all.filter(|found| packages::is_whole(program, &found.path));
             all.filter(|found| only.is_none_or(|method| method.gave(program, found))).collect::<Vec<_>>()
         };
         let default = which(program.name());
@@ -238,9 +247,9 @@ impl Installer<'_> {
 
 fn by_hand(program: Tool) -> String {
     match program {
-        Tool::Haproxy => Distribution::read().install_command().map_or_else(
-            || "install your system's `haproxy` package (its makers publish no binaries)".to_owned(),
-            |command| format!("run `{command} haproxy`"),
+        Tool::Haproxy | Tool::Nginx | Tool::Keepalived => Distribution::read().install_command().map_or_else(
+            || format!("install your system's `{program}` package (its makers publish no binaries)"),
+            |command| format!("run `{command} {program}`"),
         ),
         Tool::Etcd => {
             "unpack a release from https://github.com/etcd-io/etcd/releases, or try another --from".to_owned()

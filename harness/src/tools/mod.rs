@@ -26,9 +26,10 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     install::{Method, Wanted, install},
     kustomize::kustomize,
-    packages::executable,
+    packages::{STREAM_MODULE, executable, modules},
 };
 use crate::{
+    history::Observer,
     host::sudo,
     scenario::{Plan, Tool, Version},
 };
@@ -111,6 +112,19 @@ pub fn find_for(plan: &Plan, program: Tool) -> Result<Found> {
     inspect(program, resolve(binary, plan.dir()).with_context(missing)?)
 }
 
+/// The same, but one that `chaos tools install` leaves out by default is installed now if the host lacks it.
+pub fn provide(plan: &Plan, program: Tool, observer: &mut dyn Observer) -> Result<Found> {
+    let keys = program.keys(&plan.scenario.cluster);
+    if Tool::EXTRAS.contains(&program)
+        && keys.binary.is_none()
+        && keys.version.is_none()
+        && which(program.name()).is_none_or(|path| !packages::is_whole(program, &path))
+    {
+        return install::extra(program, |step| observer.say(step));
+    }
+    find_for(plan, program)
+}
+
 /// A controller goes with its apiserver: a later scheduler does nothing against an earlier one.
 fn find_beside_apiserver(plan: &Plan, program: Tool) -> Option<Result<Found>> {
     let apiserver = Tool::CONTROLLERS.contains(&program).then(|| find_for(plan, Tool::Apiserver))?.ok()?;
@@ -135,7 +149,7 @@ fn find_version(program: Tool, wanted: &Version) -> Result<Found> {
         Tool::Apiserver | Tool::ControllerManager | Tool::Scheduler => {
             format!("run `chaos tools install --kubernetes {wanted}`")
         }
-        Tool::Haproxy => format!("put it at {}", shelf::place(program, wanted).display()),
+        _ => format!("put it at {}", shelf::place(program, wanted).display()),
     };
     bail!("the scenario wants {program} {wanted}, and this host has {versions}\n{remedy}")
 }
@@ -151,7 +165,8 @@ impl Found {
         let (major, minor) = match program {
             Tool::Etcd => (3, 4),
             Tool::Apiserver | Tool::ControllerManager | Tool::Scheduler => (1, 20),
-            Tool::Haproxy => (2, 2),
+            Tool::Haproxy | Tool::Keepalived => (2, 2),
+            Tool::Nginx => (1, 20),
         };
         if version.is_before(major, minor) {
             bail!(

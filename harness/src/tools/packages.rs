@@ -15,6 +15,8 @@ use crate::scenario::{Tool, Version};
 /// Where a package may have its program.
 const FOLDERS: [&str; 2] = ["usr/sbin", "usr/bin"];
 
+pub const STREAM_MODULE: &str = "ngx_stream_module.so";
+
 pub fn is_on_path(name: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
 }
@@ -84,4 +86,23 @@ pub fn executable(program: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
         format!("{} is a script, of which no image can be made\ngive the program itself as `binary`, or an `image`", program.display())
     })?;
     Ok((found, library_folders().map(|folder| real.with_file_name(folder)).into()))
+}
+
+/// The folder of nginx's modules, where its package has one.
+pub fn modules(program: Tool, path: &Path) -> Option<PathBuf> {
+    let (executable, _) = executable(path).ok().filter(|_| program == Tool::Nginx)?;
+    let prefix = executable.parent()?.parent()?;
+    ["lib/nginx/modules", "lib64/nginx/modules", "modules"]
+        .map(|folder| prefix.join(folder))
+        .into_iter()
+        .find(|folder| folder.join(STREAM_MODULE).exists())
+}
+
+/// False for an nginx that has its stream module neither built in nor beside it.
+pub fn is_whole(program: Tool, path: &Path) -> bool {
+    let is_built_in = || {
+        let flags = Command::new(path).arg("-V").output().map(|output| output.stderr).unwrap_or_default();
+        String::from_utf8_lossy(&flags).split_whitespace().any(|flag| flag == "--with-stream")
+    };
+    program != Tool::Nginx || modules(program, path).is_some() || is_built_in()
 }

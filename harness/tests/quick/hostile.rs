@@ -241,13 +241,18 @@ fn damaged_templates_replies_pages_and_arguments_crash_nothing() {
         &files(&["scenarios/files/lb-custom-template/haproxy.cfg.tmpl", "templates/haproxy/hardened.cfg"]),
         500,
         |text| {
-            use chaos::cluster::balancer::{Base, Conditions, Recipe, adapt, render};
+            use chaos::cluster::balancer::{
+                Base, Recipe,
+                config::{Conditions, config},
+                haproxy::adapt,
+            };
+            let run_dir = "/run".as_ref();
             let conditions =
-                Conditions { addresses: &addresses, run_dir: "/run".as_ref(), limit: 1024, nofile: None };
+                Conditions { addresses: &addresses, run_dir, authority: run_dir, limit: 1024, nofile: None };
             assert_eq!(adapt(text, conditions).text.lines().count(), text.lines().count());
             if let Ok(template) = Template::from_file("t".into(), text) {
-                let recipe = Recipe { base: Base::Template(template), ..Recipe::initial(&base) };
-                let _ = render(&recipe, &base.scenario, &addresses).map_err(|error| error.to_string());
+                let recipe = Recipe { base: Base::Templates(vec![template]), ..Recipe::initial(&base) };
+                let _ = config(&recipe, &base.scenario, conditions).map_err(|error| error.to_string());
             }
         },
     );

@@ -1,58 +1,93 @@
 //! The load balancer: what one may be able to do, whichever program it is.
 
+mod all;
+pub mod config;
 pub mod haproxy;
+mod instance;
+pub mod keepalived;
+mod nginx;
 mod recipe;
+mod rehearse;
+pub mod reload;
 mod serving;
+mod template;
 
 use std::{net::SocketAddr, rc::Rc};
 
 use anyhow::Result;
 use async_trait::async_trait;
 use nix::sys::signal::Signal;
-use tokio::sync::Mutex;
 
 pub use self::{
-    haproxy::{Adapted, Conditions, adapt, descriptor_limit, render},
+    all::{reload_all, start_all},
+    instance::{SAFE_LIMIT, descriptor_limit},
     recipe::{Base, Recipe},
-    serving::{connect, is_api, serves, wait_serving},
+    rehearse::rehearse,
+    serving::{connect, is_api, serves, untested},
 };
+use self::{config::Syntax, instance::Instance, reload::Reloader};
 use super::{Component, RunContext};
+use crate::{
+    history::BalancerRole,
+    lab::procs,
+    scenario::{BalancerKind, Node},
+};
 
-/// The one that the scenario asks for. Starts nothing.
-pub fn new(run: &Rc<RunContext>) -> Result<Rc<dyn Component>> {
-    Ok(Rc::new(haproxy::Haproxy::new(run)?))
+/// The one that the scenario asks for, on one of its nodes. Starts nothing.
+pub fn new(run: &Rc<RunContext>, node: Node) -> Result<Rc<dyn Component>> {
+    let instance = Instance::new(run, node)?;
+    Ok(match run.plan.scenario.cluster.load_balancer.kind() {
+        BalancerKind::Haproxy => Rc::new(haproxy::Haproxy::new(instance)),
+        BalancerKind::Nginx => Rc::new(nginx::Nginx::new(instance)?),
+    })
 }
 
-/// It takes a new configuration while it runs, by starting a new worker.
+fn syntax(kind: BalancerKind) -> &'static dyn Syntax {
+    match kind {
+        BalancerKind::Haproxy => &haproxy::HaproxySyntax,
+        BalancerKind::Nginx => &nginx::NginxSyntax,
+    }
+}
+
+/// It takes a new configuration while it runs.
 #[async_trait(?Send)]
 pub trait Reloads {
     /// An error means that neither success nor failure was seen.
     async fn reload(&self, change: &dyn Fn(Recipe) -> Recipe, signal: Signal) -> Result<Reloaded>;
 
-    /// Held during a reload, and by whoever must not see one half done.
-    fn turn(&self) -> &Mutex<()>;
+    fn reloader(&self) -> &Reloader;
 
-    /// The name in the results of the last configuration that it was given.
-    fn config_name(&self) -> String;
+    /// Its processes, and what each is to it now.
+    fn processes(&self) -> Vec<(procs::Status, BalancerRole)>;
 }
 
 pub enum Reloaded {
-    /// This new worker took a fresh connection.
-    Worker(u32),
+    /// With what showed it, and the new worker if there is one.
+    Worked(String, Option<u32>),
     /// With the program's own reason.
     Failed(String),
+    /// It is down, and will start on the new files.
+    Later,
 }
 
-/// It can be asked about its backends and its connections.
+/// It can be asked about its backends.
 #[async_trait(?Send)]
 pub trait HasBackends {
     async fn stats(&self) -> Result<Stats>;
+}
 
-    /// Whether its health checks are a user's, and so may be wrong.
-    fn has_users_checks(&self) -> bool;
+/// It is known when its clients have gone, so its descriptors can be counted without theirs.
+#[async_trait(?Send)]
+pub trait HasClients {
+    async fn is_idle(&self) -> Result<bool>;
 
     /// The clients whose connections it would time out if they stayed silent.
     async fn expiring(&self) -> Vec<SocketAddr>;
+
+    /// A kind of descriptor of which a process needs more the more workers or servers it has, and how many it needs now.
+    async fn overhead(&self, _role: BalancerRole) -> Option<(&'static str, u32)> {
+        None
+    }
 }
 
 /// The current worker's view.
@@ -64,7 +99,7 @@ pub struct Stats {
     pub open: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Server {
     pub backend: String,
     pub name: String,

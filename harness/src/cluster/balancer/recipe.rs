@@ -1,5 +1,7 @@
 //! What a load balancer's configuration is made from: a preset or a user's file, and the backends. Pure.
 
+use std::collections::BTreeMap;
+
 use crate::scenario::{Group, Node, Plan, Preset, Reload, Template};
 
 #[derive(Clone, Debug)]
@@ -7,17 +9,15 @@ pub struct Recipe {
     pub base: Base,
     pub append: Option<Template>,
     pub backends: Vec<Node>,
+    pub weights: BTreeMap<Node, u16>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Base {
     Preset(Preset),
-    Template(Template),
-    /// A file that an image or a cluster has, which is no template.
-    Given {
-        name: String,
-        text: String,
-    },
+    Templates(Vec<Template>),
+    /// The files that an image or a cluster has, which are no templates.
+    Given(Vec<Template>),
 }
 
 impl Recipe {
@@ -27,18 +27,22 @@ impl Recipe {
         let backends = keys.backends.unwrap_or_else(|| plan.topology.group(Group::ControlPlanes));
         let change =
             Reload { preset: keys.preset, template: keys.template, append: keys.append, ..Reload::default() };
-        Self { base: Base::Preset(Preset::default()), append: None, backends }.changed(plan, &change)
+        Self { base: Base::Preset(Preset::default()), append: None, backends, weights: BTreeMap::new() }
+            .changed(plan, &change)
     }
 
     /// The one to start on, where the scenario has `boot`.
     pub fn boot(plan: &Plan) -> Option<Self> {
         let template = plan.templates[plan.scenario.cluster.load_balancer.boot.as_ref()?].clone();
-        Some(Self { base: Base::Template(template), append: None, ..Self::initial(plan) })
+        Some(Self { base: Base::Templates(vec![template]), append: None, ..Self::initial(plan) })
     }
 
-    /// With the texts that a reload changes. Its `backends` are roles, which the caller resolves.
+    /// With the texts that a reload changes. Its `backends` and `weights` name roles, which the caller resolves.
     pub fn changed(mut self, plan: &Plan, change: &Reload) -> Self {
-        let template = change.template.as_ref().map(|path| Base::Template(plan.templates[path].clone()));
+        let template = change
+            .template
+            .as_ref()
+            .map(|paths| Base::Templates(paths.iter().map(|path| plan.templates[path].clone()).collect()));
         self.base = template.or(change.preset.map(Base::Preset)).unwrap_or(self.base);
         self.append = change.append.as_ref().map(|text| plan.appends[text].clone()).or(self.append);
         self
@@ -47,8 +51,9 @@ impl Recipe {
     pub fn name(&self) -> String {
         match &self.base {
             Base::Preset(preset) => format!("the {preset} preset"),
-            Base::Template(template) => template.file.clone(),
-            Base::Given { name, .. } => name.clone(),
+            Base::Templates(files) | Base::Given(files) => {
+                files.iter().map(|file| file.file.as_str()).collect::<Vec<_>>().join(" and ")
+            }
         }
     }
 }

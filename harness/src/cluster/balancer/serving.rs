@@ -1,8 +1,9 @@
 //! Whether a client's request gets through the load balancer.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
 use tokio::net::TcpStream;
 
 use super::Server;
@@ -14,23 +15,51 @@ use crate::{
 /// Time for a backend to pass two checks at the usual pace.
 const SERVE_LIMIT: Duration = Duration::from_secs(6);
 
-/// A fresh connection to its port, which no fault on the network touches.
-pub async fn connect(run: &RunContext) -> Result<TcpStream> {
-    let host = run.lab.host(Node::LB);
-    let port = run.plan.scenario.cluster.api_port(Node::LB);
-    let connected = host.namespace.connect(SocketAddr::new(host.address, port)).await;
-    connected.with_context(|| format!("nothing takes a connection on port {port}"))
+/// A fresh connection to the port of the one on a node, which no fault on the network touches.
+pub async fn connect(run: &RunContext, node: Node) -> Result<TcpStream> {
+    let address = run.balancer_address();
+    let connected = run.lab.host(node).namespace.connect(address).await;
+    connected.with_context(|| format!("nothing takes a connection on port {}", address.port()))
 }
 
 /// Whether a server is one of the apiservers.
 pub fn is_api(run: &RunContext, server: &Server) -> bool {
-    let address =
-        |node: Node| SocketAddr::new(run.lab.host(node).address, run.plan.scenario.cluster.api_port(node));
-    run.plan
+    let control_planes = run.plan.topology.group(Group::ControlPlanes);
+    control_planes.into_iter().any(|node| server.address == Some(run.api_address(node)))
+}
+
+/// A caveat for a server that is down only because the lab has nothing there.
+pub fn untested(run: &RunContext, server: &Server) -> Option<String> {
+    let backend = &server.backend;
+    let Some(address) = server.address else {
+        return Some(format!(
+            "The load balancer's server {backend}/{} went untested: it has no address in the lab.",
+            server.name
+        ));
+    };
+    let port = address.port();
+    let keys = &run.plan.scenario.cluster;
+    if !run
+        .plan
         .topology
         .group(Group::ControlPlanes)
         .into_iter()
-        .any(|node| server.address == Some(address(node)))
+        .any(|node| run.lab.host(node).address == address.ip())
+    {
+        return Some(format!(
+            "The load balancer's server {backend}/{} went untested: {address} is no control plane of the lab.",
+            server.name
+        ));
+    }
+    let is_served =
+        port == keys.apiserver.port.get() || keys.services.iter().any(|service| service.port.get() == port);
+    (!is_served).then(|| {
+        format!(
+            "The load balancer's backend `{backend}` went untested: nothing in the lab listens on port {port}. To test it, add \
+             `services: [{{port: {port}, tls: …, status: …}}]` under `cluster`, with what its health check expects, and a load \
+             `probe: {{port: …}}` on its frontend's port."
+        )
+    })
 }
 
 /// Whether a request on a new connection gets through.
@@ -40,16 +69,22 @@ pub async fn serves(run: &RunContext, limit: Duration) -> Result<()> {
 }
 
 /// Waits until one does. The error says what the load balancer thinks.
-pub async fn wait_serving(cluster: &Cluster) -> Result<()> {
+pub(super) async fn wait_serving(cluster: &Cluster) -> Result<()> {
     let run = &cluster.run;
-    let backends = cluster.balancer.backends();
+    let keys = &run.plan.scenario.cluster.load_balancer;
+    let has_users_checks = keys.template.is_some() || keys.append.is_some();
+    let servers = async || {
+        let mut all = Vec::new();
+        for backends in cluster.balancers.iter().filter_map(|balancer| balancer.backends()) {
+            all.extend(backends.stats().await?.servers);
+        }
+        anyhow::Ok(all)
+    };
     let settled = async || {
         // A server counts as up until its first check, so a user's wrong check would serve for a moment.
-        if let Some(backends) = backends.filter(|backends| backends.has_users_checks()) {
-            ensure!(
-                backends.stats().await?.servers.iter().all(|server| server.checked || !is_api(run, server))
-            );
-        }
+        ensure!(
+            !has_users_checks || servers().await?.iter().all(|server| server.checked || !is_api(run, server))
+        );
         serves(run, SERVE_LIMIT / 2).await
     };
     if poll(SERVE_LIMIT, Duration::from_millis(100), settled).await.is_ok() {
@@ -58,8 +93,7 @@ pub async fn wait_serving(cluster: &Cluster) -> Result<()> {
     let Err(error) = serves(run, SERVE_LIMIT / 2).await else { return Ok(()) };
     let mut down = Vec::new();
     let between_checks = async || {
-        let Some(backends) = backends else { return Ok(()) };
-        down = backends.stats().await?.servers.into_iter().filter(|server| !server.up).collect();
+        down = servers().await?.into_iter().filter(|server| !server.up).collect();
         ensure!(!down.iter().any(|server| server.checking));
         Ok(())
     };
@@ -67,5 +101,8 @@ pub async fn wait_serving(cluster: &Cluster) -> Result<()> {
     let describe =
         |server: &Server| format!("; {}/{} is down ({})", server.backend, server.name, server.reason);
     let port = run.plan.scenario.cluster.api_port(Node::LB);
-    bail!("a request to port {port} gave \"{error:#}\"{}", down.iter().map(describe).collect::<String>())
+    bail!(
+        "a request to port {port} gave \"{error:#}\"{}",
+        down.iter().map(describe).collect::<IndexSet<_>>().into_iter().collect::<String>()
+    )
 }

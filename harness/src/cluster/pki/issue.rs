@@ -37,12 +37,14 @@ impl Pki {
         };
         let mut servers = Vec::new();
         let (service, _) = topology.family().services();
-        let is_server =
-            |node: &Node| ![Node::CLIENT, Node::LB].contains(node) && !topology.runs(*node, Program::REPLICA);
+        let is_server = |node: &Node| {
+            *node != Node::CLIENT && !node.is_balancer() && !topology.runs(*node, Program::REPLICA)
+        };
+        let addresses = crate::lab::addresses(lab.hosts());
         for node in topology.nodes().into_iter().filter(is_server) {
             let ours = [node, Node::LB]
                 .into_iter()
-                .flat_map(|node| [node.to_string(), lab.host(node).address.to_string()]);
+                .flat_map(|node| [node.to_string(), addresses[&node].to_string()]);
             let common =
                 ["localhost", "127.0.0.1", "::1"].into_iter().chain(SERVICE_NAMES).map(str::to_owned);
             let hosts = ours.chain(common).chain([service.to_string()]).collect();

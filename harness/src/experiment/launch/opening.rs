@@ -48,9 +48,16 @@ impl Launch {
         let versions = programs
             .chain([("chaos", env!("CARGO_PKG_VERSION").to_owned()), ("linux", kernel.unwrap_or_default())]);
         let capabilities = self.backend.capabilities();
+        let unmeasured =
+            [&capabilities.unmeasured(), scenario.cluster.load_balancer.kind().unmeasured()].concat();
         let start = Start {
             images: self.backend.images(&self.binaries),
-            unmeasured: capabilities.unmeasured().iter().map(ToString::to_string).collect(),
+            unmeasured: unmeasured
+                .iter()
+                .map(ToString::to_string)
+                .collect::<indexmap::IndexSet<_>>()
+                .into_iter()
+                .collect(),
             format: history::FORMAT,
             started: format!("{:.0}", jiff::Timestamp::now()),
             command: self.command(),

@@ -18,11 +18,12 @@ use crate::{
 /// It is asked four times a second. For so long without an answer, anything may have happened.
 const BLIND: Micros = Micros(3_000_000);
 
-/// One look at it, over all its processes.
+/// One look at it, over all its processes. Where it runs on several nodes, each figure is that of the worst.
 #[derive(Clone, Copy, Debug)]
 pub struct Gauge {
     pub t: Micros,
     pub workers: u32,
+    pub old_workers: u32,
     pub fds: u32,
     pub memory: u64,
     pub backends_up: Option<u32>,
@@ -45,11 +46,16 @@ impl Run {
 
 impl Gauge {
     fn of(t: Micros, processes: &[BalancerProcess], backends_up: Option<u32>) -> Self {
+        let most = |of: fn(&BalancerProcess) -> u64| {
+            let nodes = processes.chunk_by(|one, next| one.node == next.node);
+            nodes.map(|processes| processes.iter().map(of).sum::<u64>()).max().unwrap_or_default()
+        };
         Self {
             t,
-            workers: processes.iter().filter(|process| process.role != BalancerRole::Master).count() as u32,
-            fds: processes.iter().flat_map(|process| process.fds.values()).sum(),
-            memory: processes.iter().map(|process| process.memory).sum(),
+            workers: most(|process| (process.role != BalancerRole::Master).into()) as u32,
+            old_workers: most(|process| (process.role == BalancerRole::OldWorker).into()) as u32,
+            fds: most(|process| process.fds.values().sum::<u32>().into()) as u32,
+            memory: most(|process| process.memory),
             backends_up: backends_up.or(processes.is_empty().then_some(0)),
             is_running: !processes.is_empty(),
         }

@@ -1,6 +1,6 @@
 //! Programs under test that stopped when no fault had asked them to, and what a kubelet restarted.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use super::Checker;
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         notes::{FEW, Notes},
         query::Query,
     },
-    scenario::{Labels, Metric, Program, Tool},
+    scenario::{Labels, Metric, Node, Program, Tool},
 };
 
 /// One for each static pod of three control planes.
@@ -20,7 +20,8 @@ const MOST_RESTARTS: usize = 12;
 #[derive(Default)]
 pub struct Crashes {
     crashes: Marks,
-    crashed: IndexSet<Program>,
+    /// When and where each program crashed, and how.
+    crashed: IndexMap<Program, Vec<(Micros, Node, String)>>,
     /// Stops in an attached cluster that are no crash: when, what happened, and why.
     restarts: Vec<(Micros, String, String)>,
 }
@@ -29,8 +30,8 @@ impl Checker for Crashes {
     fn take(&mut self, event: &Event, _: &Run) {
         match event {
             Event::Stopped { t, program, node, asked: false, exit } => {
-                self.crashed.insert(*program);
-                self.crashes.add(*t, Metric::Crashes(*program), Labels::of_node(*node), exit.to_string());
+                self.crashed.entry(*program).or_default().push((*t, *node, exit.to_string()));
+                self.crashes.add(*t, Metric::crashes_of(*program), Labels::of_node(*node), "");
             }
             Event::PodStopped { stopped, program: name, node, killed_for, log_tail, .. } => {
                 let program =
@@ -38,6 +39,10 @@ impl Checker for Crashes {
                 if let Some(reason) = killed_for {
                     if let Some(program) = program {
                         self.crashes.remove(*stopped, Metric::Crashes(program), &Labels::of_node(*node));
+                        self.crashed
+                            .entry(program)
+                            .or_default()
+                            .retain(|(t, on, _)| (t, on) != (stopped, node));
                     }
                     let what = format!("The kubelet stopped {name} on {node} to restart it");
                     self.restarts.push((*stopped, what, format!(": {reason}.")));
@@ -55,14 +60,14 @@ impl Checker for Crashes {
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
-        for &program in &self.crashed {
+        for (program, crashes) in &self.crashed {
             if program.tool().is_none() {
                 notes.doubts.insert(format!("{program} stopped unasked, and no check counts its crashes."));
             }
-            for crash in self.crashes.of(Metric::Crashes(program)).take(FEW) {
-                let node = crash.labels.node.map(|node| node.to_string()).unwrap_or_default();
-                let moment = run.faults.moment(crash.t);
-                notes.grave.push(format!("{program} on {node} stopped unasked {moment}: it {}", crash.note));
+            for (t, node, how) in crashes.iter().take(FEW) {
+                notes
+                    .grave
+                    .push(format!("{program} on {node} stopped unasked {}: it {how}", run.faults.moment(*t)));
             }
         }
         for (t, what, why) in self.restarts.iter().take(MOST_RESTARTS) {

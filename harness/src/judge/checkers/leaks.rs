@@ -31,6 +31,7 @@ struct FdSnapshot {
 
 /// Descriptors that one process has above the starting count of its role.
 struct Leak {
+    node: Option<Node>,
     role: BalancerRole,
     pid: u32,
     count: u32,
@@ -85,7 +86,8 @@ impl Checker for Leaks {
 
 fn leaks(start: &FdSnapshot, end: &FdSnapshot, counts: impl Fn(&str) -> bool) -> Vec<Leak> {
     let leak = |process: &BalancerProcess| {
-        let first = start.processes.iter().find(|first| first.role == process.role);
+        let first =
+            start.processes.iter().find(|first| first.role == process.role && first.node == process.node);
         let mut before = first.map(|first| first.fds.clone()).unwrap_or_default();
         let mut kinds = process.fds.clone();
         before.retain(|kind, _| counts(kind));
@@ -95,7 +97,7 @@ fn leaks(start: &FdSnapshot, end: &FdSnapshot, counts: impl Fn(&str) -> bool) ->
             *count = count.saturating_sub(before.get(kind).copied().unwrap_or(0));
             *count > 0
         });
-        (count > 0).then_some(Leak { role: process.role, pid: process.pid, count, kinds })
+        (count > 0).then_some(Leak { node: process.node, role: process.role, pid: process.pid, count, kinds })
     };
     end.processes.iter().filter_map(leak).collect()
 }
@@ -104,7 +106,7 @@ impl Leak {
     fn finding(&self) -> String {
         let kinds: Vec<String> = self.kinds.iter().map(|(kind, count)| format!("{count} × {kind}")).collect();
         let what = format!("{}: {}", count(self.count as usize, "descriptor"), kinds.join(", "));
-        let pid = self.pid;
+        let pid = self.node.map_or(self.pid.to_string(), |node| format!("{} on {node}", self.pid));
         match self.role {
             BalancerRole::Master => format!("The load balancer's master (pid {pid}) leaked {what}."),
             BalancerRole::Worker => format!("The load balancer's worker (pid {pid}) leaked {what}."),

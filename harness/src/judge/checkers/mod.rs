@@ -23,6 +23,7 @@ mod requests;
 mod soundness;
 mod stalls;
 mod verify;
+mod vip;
 mod watches;
 mod write_gap;
 
@@ -67,6 +68,7 @@ pub fn all() -> Vec<Box<dyn Checker>> {
         Box::<errors::Errors>::default(),
         Box::<recovery::Recovery>::default(),
         Box::<balancer::Balancer>::default(),
+        Box::<vip::Vip>::default(),
         Box::<reloads::Reloads>::default(),
         Box::<replicas::Replicas>::default(),
         Box::<holders::Holders>::default(),

@@ -34,7 +34,7 @@ impl Checker for Reloads {
     fn notes(&self, run: &Run, notes: &mut Notes) {
         for failure in self.0.of(Metric::LbFailedReloads).take(FEW) {
             notes.grave.push(format!(
-                "A reload failed at {:.1} s, and the old worker carried on. It said: {}",
+                "A reload failed at {:.1} s, and the old configuration stayed in force. It said: {}",
                 failure.t.seconds(),
                 failure.note
             ));
@@ -43,7 +43,7 @@ impl Checker for Reloads {
         if reloads == 0 {
             return;
         }
-        let old = (run.value(Metric::LbWorkers, Scope::Run) as usize).saturating_sub(1);
+        let old = run.gauges().iter().map(|gauge| gauge.old_workers as usize).max().unwrap_or_default();
         let leaked = run.measure(Metric::LbLeakedFds, &Labels::default(), Scope::Run);
         let lingered = format!(
             ". Up to {} at a time stayed for connections that were still open",

@@ -33,6 +33,8 @@ fn eventful(check: &str) -> Story {
         .at(12.8, "reload", json!({"failure": null}))
         .at(12.8, "reload", json!({"failure": "no"}))
         .at(12.9, "balancer", json!({"processes": [process("worker", json!({"pipe": 1}))], "backends_up": 2}))
+        .at(12.9, "vip", json!({"holders": ["lb1"], "silent_since": 12.0}))
+        .at(13.0, "vip", json!({"holders": ["lb1"], "silent_since": null}))
         .at(13.0, "objects", json!({"load": "api", "versions": {"a": 1, "b": 2}}))
         .census(13.0, [process("master", json!({"pipe": 3}))]);
     story

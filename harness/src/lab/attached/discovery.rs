@@ -200,6 +200,7 @@ impl DiscoveredCluster {
         Shape {
             control_planes: self.control_planes.containers.len() as u8,
             family: self.control_planes.family,
+            balancer: Default::default(),
         }
     }
 }

@@ -130,7 +130,7 @@ impl Containers {
         // replica, unless that user is root.
         body.user = match spec.pod {
             Some(_) => is_root(&image.user).then(|| format!("{0}:{0}", pod::NOBODY)),
-            None => (node.0 != Node::LB).then(|| "0".to_owned()),
+            None => (!spec.as_init).then(|| "0".to_owned()),
         };
         let dir = spec.dir.as_deref().filter(|dir| dir.is_absolute() && dir.parent().is_some());
         body.working_dir = dir.filter(|_| image.is_made_here).map(|dir| dir.display().to_string());
@@ -191,7 +191,7 @@ pub(in crate::lab) fn follow(
     mut printed: impl Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send + Unpin + 'static,
     status: impl Future<Output = i32> + Send + 'static,
 ) -> Result<Process> {
-    let output = Output::awaiting(spec.ready.clone());
+    let output = Output::of(spec);
     let (writer, copied) = output.capture(spec.log.as_deref().context("a container needs a log")?)?;
     let mut writer = pipe::Sender::from_owned_fd(writer.into())?;
     tokio::spawn(async move {

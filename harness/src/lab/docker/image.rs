@@ -158,14 +158,20 @@ fn loader(program: &Path) -> Option<PathBuf> {
 }
 
 fn archive(files: &BTreeMap<PathBuf, PathBuf>) -> Result<Vec<u8>> {
-    const NAMES_FROM_FILES: &[u8] = b"hosts: files\n";
+    const SETTINGS: [(&str, &str); 3] = [
+        ("etc/nsswitch.conf", "hosts: files\n"),
+        ("etc/passwd", "root:x:0:0::/:\n"),
+        ("etc/group", "root:x:0:\n"),
+    ];
     let mut archive = tar::Builder::new(Vec::new());
     for (inside, on_host) in files {
         archive.append_file(inside.strip_prefix("/")?, &mut File::open(on_host)?)?;
     }
-    let mut header = tar::Header::new_gnu();
-    header.set_size(NAMES_FROM_FILES.len() as u64);
-    header.set_mode(0o644);
-    archive.append_data(&mut header, "etc/nsswitch.conf", NAMES_FROM_FILES)?;
+    for (path, text) in SETTINGS {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, path, text.as_bytes())?;
+    }
     Ok(archive.into_inner()?)
 }

@@ -18,10 +18,8 @@ use rtnetlink::{
 
 use crate::{
     lab::{Host, Namespace, fix_neighbours, network},
-    scenario::{Node, Topology},
+    scenario::{INTERFACE, Node, Topology},
 };
-
-const INTERFACE: &str = "eth0";
 
 pub struct Wiring {
     pub hosts: BTreeMap<Node, Host>,

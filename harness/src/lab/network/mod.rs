@@ -1,6 +1,7 @@
 //! The links between nodes: makes each node agree with the rules that the active faults give, and measures
 //! what really happens to packets.
 
+mod broadcast;
 mod delay_line;
 mod dismantle;
 mod effect;
@@ -10,7 +11,10 @@ mod probe;
 mod rules;
 mod steering;
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    net::IpAddr,
+};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -30,7 +34,7 @@ pub use self::{
     rules::{Bundle, Impairment, Route, Rules},
     steering::prepare,
 };
-use super::Host;
+use super::{Host, shared_address};
 use crate::scenario::Node;
 
 /// Packets that one lane may hold. netem's usual 1000 would turn a long delay into loss.
@@ -74,6 +78,8 @@ pub struct Network {
     hosts: BTreeMap<Node, Host>,
     shaper: Box<dyn Shaper>,
     state: Mutex<State>,
+    /// An address that moves, and the nodes that may have it.
+    shared: Option<(IpAddr, Vec<Node>)>,
 }
 
 #[derive(Default)]
@@ -94,7 +100,39 @@ impl Network {
             } else {
                 Box::new(DelayLine::start(seed)?)
             };
-        Ok(Self { hosts, shaper, state: Mutex::default() })
+        Ok(Self { hosts, shaper, state: Mutex::default(), shared: None })
+    }
+
+    /// Lets an address move between these nodes, with all that they say of it subject to the rules.
+    pub async fn share(&mut self, address: IpAddr, nodes: Vec<Node>) -> Result<()> {
+        for node in &nodes {
+            let others = self.hosts.iter().filter(|(other, _)| *other != node).map(|(_, host)| host.mac);
+            shared_address::prepare(&self.hosts[node]).await?;
+            broadcast::copy_to_each(&self.hosts[node], others.collect()).await?;
+        }
+        self.shared = Some((address, nodes));
+        Ok(())
+    }
+
+    fn shares(&self, node: Node) -> bool {
+        self.shared.as_ref().is_some_and(|(_, nodes)| nodes.contains(&node))
+    }
+
+    /// Where each route's probes go: to the shared address if that is where the sender reaches it now.
+    async fn destinations(&self, routes: &[Route]) -> Vec<IpAddr> {
+        let mut destinations = Vec::new();
+        for route in routes {
+            let to = &self.hosts[&route.to];
+            let mut destination = to.address;
+            if let Some((address, _)) = self.shared.as_ref().filter(|_| self.shares(route.to))
+                && self.hosts[&route.from].namespace.netlink().neighbour(*address).await == Some(to.mac)
+                && to.has(*address).await
+            {
+                destination = *address;
+            }
+            destinations.push(destination);
+        }
+        destinations
     }
 
     pub fn shaper(&self) -> &'static str {
@@ -152,7 +190,7 @@ impl Network {
         };
         self.shaper.set(lane, effect).await?;
         if !state.applied.0.contains_key(bundle) {
-            lane.steer().await?;
+            lane.steer(self.shares(bundle.from)).await?;
         }
         Ok(())
     }
@@ -162,8 +200,12 @@ impl Network {
     pub async fn measure(&self, routes: &[Route], may_repeat: impl Fn() -> bool) -> Result<Vec<Measurement>> {
         let mut measurements = self.probe(routes).await?;
         for _ in 1..MAX_ROUNDS {
-            let late: Vec<&mut Measurement> =
-                measurements.iter_mut().filter(|measured| measured.was_late()).collect();
+            // The shared address may have moved from under its probes.
+            let is_moved = |measured: &Measurement| measured.is_to_shared && !measured.is_as_expected();
+            let late: Vec<&mut Measurement> = measurements
+                .iter_mut()
+                .filter(|measured| measured.was_late() || is_moved(measured))
+                .collect();
             if late.is_empty() || !may_repeat() {
                 break;
             }
@@ -188,7 +230,10 @@ impl Network {
             drop(state);
             readings
         };
-        let probes = Probes::open(&self.hosts, routes).await.context("cannot open the probes' sockets")?;
+        let destinations = self.destinations(routes).await;
+        let probes = Probes::open(&self.hosts, routes, &destinations)
+            .await
+            .context("cannot open the probes' sockets")?;
         let (delays, after) = probes.exchange(&expected, after).await.context("cannot send probes")?;
         let after = after?;
         // A lane counts the probes of all its routes, and each is given its share.
@@ -197,9 +242,12 @@ impl Network {
             let packets = after[bundle?].packets.saturating_sub(before[bundle?].packets);
             Some(Reading { packets: packets / sharing, ..after[bundle?] })
         });
-        let parts = routes.iter().zip(expected).zip(delays).zip(counted);
+        let parts = routes.iter().zip(expected).zip(delays).zip(counted).zip(destinations);
         Ok(parts
-            .map(|(((&route, expected), delays), rule)| Measurement { route, expected, delays, rule })
+            .map(|((((&route, expected), delays), rule), destination)| {
+                let is_to_shared = destination != self.hosts[&route.to].address;
+                Measurement { route, expected, delays, rule, is_to_shared }
+            })
             .collect())
     }
 

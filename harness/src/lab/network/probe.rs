@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     time::{Duration, Instant},
 };
 
@@ -29,6 +29,8 @@ pub struct Measurement {
     pub delays: Vec<Duration>,
     /// The rule as read back, with the packets that it counted while the probes went out.
     pub rule: Option<Reading>,
+    /// Whether they went to the address that moves, and not to the node's own.
+    pub is_to_shared: bool,
 }
 
 impl Measurement {
@@ -68,17 +70,22 @@ pub struct Probes {
 }
 
 impl Probes {
-    pub async fn open(hosts: &BTreeMap<Node, Host>, routes: &[Route]) -> io::Result<Self> {
-        let bind = async |node: Node, port: Option<u16>| {
-            hosts[&node].namespace.bind_udp(SocketAddr::new(hosts[&node].address, port.unwrap_or(0))).await
-        };
+    pub async fn open(
+        hosts: &BTreeMap<Node, Host>,
+        routes: &[Route],
+        destinations: &[IpAddr],
+    ) -> io::Result<Self> {
         let mut senders = BTreeMap::new();
         let mut receivers = Vec::new();
-        for &route in routes {
+        for (&route, &destination) in routes.iter().zip(destinations) {
             if let Entry::Vacant(entry) = senders.entry((route.from, route.port)) {
-                entry.insert(bind(route.from, route.port).await?);
+                let from = &hosts[&route.from];
+                entry.insert(
+                    from.namespace.bind_udp(SocketAddr::new(from.address, route.port.unwrap_or(0))).await?,
+                );
             }
-            receivers.push((route, bind(route.to, None).await?));
+            receivers
+                .push((route, hosts[&route.to].namespace.bind_udp(SocketAddr::new(destination, 0)).await?));
         }
         Ok(Self { origin: Instant::now(), senders, receivers })
     }

@@ -29,10 +29,13 @@ use crate::lab::{Host, netlink::Netlink};
 
 const INGRESS: TcHandle = TcHandle { major: 0xffff, minor: TcHandle::MIN_INGRESS };
 const EGRESS: TcHandle = TcHandle { major: 0xffff, minor: TcHandle::MIN_EGRESS };
-/// Lower priorities are tried first: packets back from a lane, then rules with a port, then those without.
+/// Lower priorities are tried first: packets back from a lane, broadcasts, rules with a port, then those without.
 const RETURNING: u16 = 1;
+const BROADCAST: u16 = 2;
 const WITH_PORT: u16 = 1000;
 const WITHOUT_PORT: u16 = 30_000;
+
+const MODULES: &str = "try `sudo modprobe -a sch_ingress cls_u32 act_mirred`";
 
 /// A lane's ends are named with these around its number.
 const PREFIX: &str = "chaos";
@@ -71,22 +74,17 @@ impl Lane {
     ) -> Result<Self> {
         let netlink = host.namespace.netlink();
         let names = ENDS.map(|end| format!("{PREFIX}{number}{end}"));
-        netlink.0.link().add(LinkVeth::new(&names[0], &names[1]).build()).execute().await?;
-        // The end that comes up second has its carrier, and so its qdisc, at once.
-        let far = netlink.bring_up(&names[1]).await?;
-        let near = netlink.bring_up(&names[0]).await?;
-        netlink.index(&names[1]).await?;
+        let [near, far] = add_pair(netlink, &names).await?;
         let interface = host.interface;
         let (exit_index, exit_name) = match exit {
             End::Near => (near, &names[0]),
             End::Far => (far, &names[1]),
         };
 
-        let modules = "try `sudo modprobe -a sch_ingress cls_u32 act_mirred`";
         for index in [interface, exit_index] {
             add_clsact(netlink, index)
                 .await
-                .with_context(|| format!("cannot add a clsact qdisc: {modules}"))?;
+                .with_context(|| format!("cannot add a clsact qdisc: {MODULES}"))?;
         }
         let from_lane = TcFilterU32Option::Indev(format!("{exit_name}\0").into_bytes());
         let all = libc::ETH_P_ALL as u16;
@@ -95,7 +93,7 @@ impl Lane {
             (filter(exit_index, INGRESS, RETURNING, all), redirect(interface)),
         ] {
             let added = add_filter(netlink, message, vec![TcU32Key::default()], action).await;
-            added.with_context(|| format!("cannot add a u32 filter: {modules}"))?;
+            added.with_context(|| format!("cannot add a u32 filter: {MODULES}"))?;
         }
         Ok(Self { host: host.clone(), near, far, number, destinations, port })
     }
@@ -110,7 +108,8 @@ impl Lane {
         filter(self.host.interface, EGRESS, priority, libc::ETH_P_ALL as u16)
     }
 
-    pub async fn steer(&self) -> io::Result<()> {
+    /// ARP matters only where an address moves. Everywhere else it stays out of the rules.
+    pub async fn steer(&self, with_arp: bool) -> io::Result<()> {
         // Offsets count from the IP header. Nothing in the lab sends IP options or extension headers.
         let mut kinds = Vec::new();
         for (protocol, ports) in [(libc::ETH_P_IP, 20), (libc::ETH_P_IPV6, 40)] {
@@ -122,6 +121,9 @@ impl Lane {
                 }
                 None => kinds.push(vec![family]),
             }
+        }
+        if with_arp && self.port.is_none() {
+            kinds.push(vec![key(-4, libc::ETH_P_ARP as u32, 0xffff)]);
         }
         for &[a, b, c, d, e, f] in &self.destinations {
             let hop = [
@@ -146,6 +148,44 @@ impl Lane {
             self.netlink().request(RouteNetlinkMessage::GetTrafficFilter(self.filter()), NLM_F_DUMP).await?;
         Ok(!filters.is_empty())
     }
+}
+
+/// The indexes of its ends.
+async fn add_pair(netlink: &Netlink, names: &[String; 2]) -> Result<[u32; 2]> {
+    netlink.0.link().add(LinkVeth::new(&names[0], &names[1]).build()).execute().await?;
+    // The end that comes up second has its carrier, and so its qdisc, at once.
+    let far = netlink.bring_up(&names[1]).await?;
+    let near = netlink.bring_up(&names[0]).await?;
+    netlink.index(&names[1]).await?;
+    Ok([near, far])
+}
+
+/// Gives an interface on which the node's frames for more than one node arrive. What is sent on it leaves the node
+/// as any frame does, through the rules.
+pub async fn divert_broadcasts(host: &Host) -> Result<u32> {
+    let netlink = host.namespace.netlink();
+    let [near, far] = add_pair(netlink, &ENDS.map(|end| format!("broadcast-{end}"))).await?;
+    let all = libc::ETH_P_ALL as u16;
+    let is_for_a_group = key(-14, 1 << 24, 1 << 24);
+    let divert = async {
+        add_clsact(netlink, near).await?;
+        add_filter(
+            netlink,
+            filter(near, INGRESS, RETURNING, all),
+            vec![TcU32Key::default()],
+            redirect(host.interface),
+        )
+        .await?;
+        add_filter(
+            netlink,
+            filter(host.interface, EGRESS, BROADCAST, all),
+            vec![is_for_a_group],
+            redirect(near),
+        )
+        .await?;
+        anyhow::Ok(far)
+    };
+    divert.await.with_context(|| format!("cannot add a u32 filter: {MODULES}"))
 }
 
 pub fn clsact(index: u32) -> TcMessage {

@@ -1,6 +1,9 @@
 //! What a process holds open.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    net::SocketAddr,
+};
 
 use nix::unistd::Pid;
 use procfs::{
@@ -8,7 +11,7 @@ use procfs::{
     process::{FDTarget, Process},
 };
 
-use crate::history::{LISTENER, TCP_SOCKET};
+use crate::history::{LISTENER, TCP_SOCKET, UNIX_SOCKET};
 
 /// Whether it holds a TCP connection whose other end has this port.
 pub fn has_connection_from(pid: Pid, port: u16) -> bool {
@@ -21,6 +24,30 @@ pub fn has_connection_from(pid: Pid, port: u16) -> bool {
         .any(|descriptor| matches!(descriptor.target, FDTarget::Socket(inode) if inodes.contains(&inode)))
 }
 
+/// The other end of each connection that it, or a descendant, has accepted and still holds.
+pub fn clients(root: Pid) -> Vec<SocketAddr> {
+    let Ok(process) = Process::new(root.as_raw()) else { return Vec::new() };
+    let family = super::family(root).into_iter().filter_map(|pid| Process::new(pid.as_raw()).ok()?.fd().ok());
+    let inodes: HashSet<u64> = family
+        .flatten()
+        .filter_map(|found| if let FDTarget::Socket(inode) = found.ok()?.target { Some(inode) } else { None })
+        .collect();
+    let own = process
+        .tcp()
+        .into_iter()
+        .chain(process.tcp6())
+        .flatten()
+        .filter(|socket| inodes.contains(&socket.inode));
+    let (listeners, connected): (Vec<_>, Vec<_>) = own.partition(|socket| socket.state == TcpState::Listen);
+    let ports: HashSet<u16> = listeners.iter().map(|socket| socket.local_address.port()).collect();
+    let accepted = connected.into_iter().filter(|socket| ports.contains(&socket.local_address.port()));
+    accepted
+        .map(|socket| {
+            SocketAddr::new(socket.remote_address.ip().to_canonical(), socket.remote_address.port())
+        })
+        .collect()
+}
+
 /// The kind of each TCP socket in a process's network namespace, by inode.
 pub struct Sockets(HashMap<u64, &'static str>);
 
@@ -30,7 +57,7 @@ impl Sockets {
         let tcp = process.tcp().into_iter().chain(process.tcp6()).flatten();
         let unix = process.unix().into_iter().flatten().map(|socket| {
             let listens = socket.path.is_some() && socket.state == procfs::net::UnixState::UNCONNECTED;
-            (socket.inode, if listens { LISTENER } else { "unix socket" })
+            (socket.inode, if listens { LISTENER } else { UNIX_SOCKET })
         });
         let kind = |state: TcpState| if state == TcpState::Listen { LISTENER } else { TCP_SOCKET };
         Self(tcp.map(|socket| (socket.inode, kind(socket.state))).chain(unix).collect())

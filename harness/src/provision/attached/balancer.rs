@@ -39,6 +39,9 @@ impl Component for ForeignBalancer {
         }
         self.supervisor.start().await?;
         // A file of ours would otherwise move it away from the cluster's own clients.
-        connect(&self.run).await.map(drop).context("`load_balancer.port` must be the attached cluster's")
+        connect(&self.run, self.supervisor.node)
+            .await
+            .map(drop)
+            .context("`load_balancer.port` must be the attached cluster's")
     }
 }

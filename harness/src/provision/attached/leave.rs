@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{FIRST_LEADER, credentials, loopback};
+use super::{FIRST_LEADER, credentials};
 use crate::{
     cluster::{Call, Client, Elected, Endpoint, Gateway, LIMIT, Pki, Tls, leader_among, name_of, poll},
     lab::{attached::ControlPlanes, docker::Engine},
@@ -29,7 +29,7 @@ pub async fn leave(engine: &Engine, cluster: &str, namespace: &str) -> Result<()
     for (_, container) in nodes.nodes() {
         let host = container.host(engine).await?;
         let client = |port: u16, tls: Tls, http: Http| {
-            let address = SocketAddr::new(loopback(nodes.family), port);
+            let address = SocketAddr::new(nodes.family.loopback(), port);
             Client::new(Endpoint {
                 from: host.namespace.clone(),
                 address,

@@ -6,11 +6,7 @@ mod haproxy;
 mod kubelet;
 mod leave;
 
-use std::{
-    cell::OnceCell,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    rc::Rc,
-};
+use std::{cell::OnceCell, rc::Rc};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -27,7 +23,7 @@ use crate::{
         attached::{Attached, DiscoveredCluster},
         docker::Permit,
     },
-    scenario::{IpFamily, Node, Program},
+    scenario::{Node, Program},
 };
 
 /// On the run's namespace: the member that led etcd when the run came.
@@ -38,11 +34,6 @@ pub struct Guest {
     cluster: Rc<Cluster>,
     lab: Rc<Attached>,
     kubelets: OnceCell<Kubelets>,
-}
-
-/// kubeadm has etcd listen on the loopback address of the cluster's family.
-fn loopback(family: IpFamily) -> IpAddr {
-    if family == IpFamily::Ipv4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
 }
 
 fn component(
@@ -56,7 +47,7 @@ fn component(
         // Whoever follows the kubelet tells their stops apart.
         Program::ETCD => Rc::new(Etcd::new(run, supervisor.without_recording())),
         Program::APISERVER => Rc::new(Apiserver::new(run, supervisor.without_recording())),
-        Program::BALANCER => {
+        _ if program.is_balancer() => {
             let foreign = ForeignBalancer { supervisor, run: run.clone(), restarts: lab.discovered.restarts };
             match lab.discovered.balancer_file.clone() {
                 Some(own_file) => Rc::new(AdoptedHaproxy::new(foreign, lab.clone(), own_file)),
@@ -87,7 +78,8 @@ impl Guest {
             pki: Pki::borrow(Some(lab.scratch()), &credentials(&lab.engine, &found.control_planes).await?)?,
             lab: lab.clone(),
             confined_to: Some(lab.owner.name()),
-            loopback: loopback(found.control_planes.family),
+            // kubeadm has etcd listen there.
+            loopback: found.control_planes.family.loopback(),
             recorder,
         });
         let cluster = Cluster::new(&run, |program, node| component(&run, &lab, program, node))?;

@@ -38,7 +38,8 @@ fn component(
     Ok(match program {
         Program::ETCD => Rc::new(Etcd::new(run, supervisor(Etcd::spec(run, node, disk())))),
         Program::APISERVER => Rc::new(Apiserver::new(run, supervisor(Apiserver::spec(run, node)))),
-        Program::BALANCER => balancer::new(run)?,
+        _ if program.is_balancer() => balancer::new(run, node)?,
+        Program::KEEPALIVED => Rc::new(balancer::keepalived::Keepalived::new(run, node)?),
         Program::CONTROLLER_MANAGER => Rc::new(Controller::new(run, Tool::ControllerManager, node)?),
         Program::SCHEDULER => Rc::new(Controller::new(run, Tool::Scheduler, node)?),
         Program::REPLICA => Rc::new(Replica::new(run, node)?),
@@ -117,7 +118,8 @@ impl Provisioner for Built {
         for component in cluster.components() {
             let supervisor = component.supervisor();
             if !supervisor.has_started()
-                && ![Program::BALANCER, Program::REPLICA].contains(&supervisor.program)
+                && !supervisor.program.is_in_front()
+                && supervisor.program != Program::REPLICA
             {
                 component.start().await?;
             }

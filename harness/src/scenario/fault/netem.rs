@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Bandwidth, Group, Nodes, OneOrMany, Percent, Selector, Time, Topology,
+    Bandwidth, Group, Node, Nodes, OneOrMany, Percent, Selector, Time, Topology,
     forms::written_as_text,
     is_default,
     rule::{Checked, exists, require, within_delay},
@@ -83,6 +83,18 @@ impl FaultSpec for Netem {
         }
         named.sort();
         named.dedup();
+        let is_named = |node: Node| named.contains(&Selector::Node(node));
+        let is_far = |selector: &Selector| {
+            topology
+                .candidates(*selector, Group::ControlPlanes)
+                .iter()
+                .any(|node| !topology.balancers().contains(node))
+        };
+        require(
+            !topology.has_proxy_on_client() || !is_named(Node::LB) || named.iter().any(is_far),
+            sides[0].0,
+            "the proxy is on each client's own node, so no link leads to it\nname the `control-planes` as the other end",
+        )?;
         let several = match named.as_slice() {
             &[only @ (Selector::Group(_) | Selector::Node(_))] => {
                 topology.candidates(only, Group::ControlPlanes).len() > 1

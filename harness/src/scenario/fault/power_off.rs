@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec, ProcessSelector, kill::check_wipe};
-use crate::scenario::{Nodes, Topology, is_default, rule::Checked};
+use crate::scenario::{
+    Group, Node, Nodes, Topology, is_default,
+    rule::{Checked, require},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +28,12 @@ impl FaultSpec for PowerOff {
     }
 
     fn check(&self, topology: &Topology) -> Checked {
+        let mut nodes = self.node.iter().flat_map(|&node| topology.candidates(node, Group::ControlPlanes));
+        require(
+            !topology.has_proxy_on_client() || nodes.all(|node| node != Node::CLIENT),
+            "node",
+            "the proxy is on the client's own node, which cannot be powered off\nuse `kill`",
+        )?;
         ProcessSelector::All.check(&self.node, topology).and(check_wipe(self.wipe, &self.node, topology))
     }
 

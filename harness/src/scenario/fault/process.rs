@@ -18,6 +18,7 @@ pub enum ProcessSelector {
     Scheduler,
     Worker,
     Master,
+    Keepalived,
     #[default]
     All,
 }
@@ -32,6 +33,7 @@ impl ProcessSelector {
             Self::Scheduler => "the scheduler",
             Self::Worker => "the worker",
             Self::Master => "the master",
+            Self::Keepalived => "keepalived",
             Self::All => "everything",
         };
         format!("{what} on {nodes}")
@@ -43,7 +45,8 @@ impl ProcessSelector {
             Self::Apiserver => program == Program::APISERVER,
             Self::ControllerManager => program == Program::CONTROLLER_MANAGER,
             Self::Scheduler => program == Program::SCHEDULER,
-            Self::Worker | Self::Master => program == Program::BALANCER,
+            Self::Worker | Self::Master => program.is_balancer(),
+            Self::Keepalived => program == Program::KEEPALIVED,
             Self::All => true,
         }
     }
@@ -58,6 +61,7 @@ impl ProcessSelector {
             Self::ControllerManager | Self::Scheduler => {
                 "control planes run it where `cluster` has `controllers: true`"
             }
+            Self::Keepalived => "the replicas of the load balancer run it",
             _ => "control planes run `apiserver`, etcd's members `etcd`, and `lb` runs `master` and `worker`",
         };
         selectors.iter().try_for_each(|&selector| {

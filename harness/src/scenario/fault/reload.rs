@@ -1,6 +1,6 @@
 //! The keys of `reload`.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,11 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Node, Preset, Selector, Topology, is_default,
-    rule::{Checked, control_planes, one_base},
+    Files, Node, Preset, Selector, Topology, is_default,
+    rule::{Checked, control_planes, one_base, require},
 };
+
+const MAX_WEIGHT: u16 = 256;
 
 /// What is given here stays in force after a reload that works.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,11 +21,14 @@ pub struct Reload {
     #[serde(skip_serializing_if = "is_default")]
     pub preset: Option<Preset>,
     #[serde(skip_serializing_if = "is_default")]
-    pub template: Option<PathBuf>,
+    pub template: Option<Files>,
     #[serde(skip_serializing_if = "is_default")]
     pub append: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub backends: Option<Vec<Selector>>,
+    /// From 0, for no new connections, to 256. A backend that is not named has the weight that the file gives it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub weights: Option<BTreeMap<Selector, u16>>,
     #[serde(skip_serializing_if = "is_default")]
     pub signal: ReloadSignal,
 }
@@ -45,6 +50,11 @@ impl FaultSpec for Reload {
 
     fn check(&self, topology: &Topology) -> Checked {
         one_base(self.preset, self.template.as_ref())?;
+        for (&selector, &weight) in self.weights.iter().flatten() {
+            let path = format!("weights/{selector}");
+            control_planes(&path, &[selector], topology)?;
+            require(weight <= MAX_WEIGHT, path, format!("a weight is from 0 to {MAX_WEIGHT}"))?;
+        }
         control_planes("backends", self.backends.as_deref().unwrap_or_default(), topology)
     }
 

@@ -2,15 +2,21 @@
 //!
 //! Lines keep their numbers, so HAProxy's messages fit the original. Every change is reported.
 
-use std::{collections::BTreeMap, net::IpAddr, path::Path};
+use std::path::Path;
 
-use crate::{history::Cap, scenario::Node};
+use crate::{
+    cluster::balancer::{
+        config::{Conditions, moved},
+        template::regex,
+    },
+    history::Cap,
+};
 
 /// Descriptors beyond two for each connection: listeners, checks and HAProxy's own.
 const OVERHEAD: u64 = 1000;
 
 /// Every word that begins a section, and so ends `global`.
-const SECTIONS: [&str; 20] = [
+pub const SECTIONS: [&str; 20] = [
     "acme",
     "backend",
     "cache",
@@ -32,18 +38,6 @@ const SECTIONS: [&str; 20] = [
     "traces",
     "userlist",
 ];
-
-/// What the lab offers the load balancer.
-#[derive(Clone, Copy)]
-pub struct Conditions<'a> {
-    pub addresses: &'a BTreeMap<Node, IpAddr>,
-    /// A private folder for sockets and pid files.
-    pub run_dir: &'a Path,
-    /// The descriptor limit that it really gets.
-    pub limit: u64,
-    /// The limit that the scenario sets. What does not fit in that is left to fail.
-    pub nofile: Option<u64>,
-}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Adapted {
@@ -69,15 +63,16 @@ pub fn adapt(original: &str, conditions: Conditions<'_>) -> Adapted {
         // Only HAProxy knows whether a condition holds, so a bound under one has to be measured.
         let cap = if open_ifs == 0 { &mut adapted.cap } else { &mut None };
         let global = if section == "global" { adapt_global(line, &words, conditions, cap) } else { None };
-        match global.or_else(|| adapt_anywhere(line, &words, conditions, has_resolvers)) {
-            Some((changed, caveat)) => {
-                adapted.text.push_str(&changed);
-                if !adapted.caveats.contains(&caveat) {
-                    adapted.caveats.push(caveat);
-                }
+        let mut take = |change: Change, line: &str| {
+            let Some((changed, caveat)) = change else { return line.to_owned() };
+            if !adapted.caveats.contains(&caveat) {
+                adapted.caveats.push(caveat);
             }
-            None => adapted.text.push_str(line),
-        }
+            changed
+        };
+        let line = take(global.or_else(|| adapt_anywhere(line, &words, conditions, has_resolvers)), line);
+        let line = take(adapt_options(&line, &words, conditions), &line);
+        adapted.text.push_str(&line);
         adapted.text.push('\n');
     }
     if !original.ends_with('\n') {
@@ -137,6 +132,10 @@ fn adapt_anywhere(line: &str, words: &[&str], conditions: Conditions<'_>, has_re
             line.replacen(target, "stdout", 1),
             format!("HAProxy's log went to logs/haproxy.log, not to {target}."),
         )),
+        ["errorfile", _, path] if path.starts_with('/') && !Path::new(path).exists() => Some((
+            format!("# {line}"),
+            "HAProxy ran without the `errorfile`s that this host does not have.".to_owned(),
+        )),
         ["bind", path, ..] => relocate(line, path, conditions),
         // A resolver, unlike the C library, does not read /etc/hosts.
         ["server", _, target, ..] => {
@@ -158,6 +157,31 @@ fn adapt_anywhere(line: &str, words: &[&str], conditions: Conditions<'_>, has_re
     }
 }
 
+/// The options of a line that name an account or a file on the user's hosts.
+fn adapt_options(line: &str, words: &[&str], conditions: Conditions<'_>) -> Change {
+    let after = |option: &str| words.iter().skip_while(|word| **word != option).nth(1);
+    match *words {
+        ["stats", "socket", ..]
+            if ["user", "group", "uid", "gid"].into_iter().any(|option| after(option).is_some()) =>
+        {
+            Some((
+                regex(r"\s(user|group|uid|gid)\s+\S+").replace_all(line, "").into_owned(),
+                "HAProxy's socket had no owner of its own: the lab has none of your hosts' accounts."
+                    .to_owned(),
+            ))
+        }
+        ["server" | "default-server", ..] => {
+            after("ca-file").filter(|path| path.starts_with('/')).map(|path| {
+                (
+                    line.replacen(path, &conditions.authority.display().to_string(), 1),
+                    format!("The lab's certificate authority took the place of {path}."),
+                )
+            })
+        }
+        _ => None,
+    }
+}
+
 /// Moves a file that HAProxy would make or read on the host into the lab.
 fn relocate(line: &str, word: &str, conditions: Conditions<'_>) -> Change {
     let path =
@@ -167,24 +191,30 @@ fn relocate(line: &str, word: &str, conditions: Conditions<'_>) -> Change {
 
 /// The text with its last mention of the path changed, and the caveat.
 pub fn move_file(text: &str, path: &str, run_dir: &Path) -> (String, String) {
-    let moved = run_dir.join(path.trim_start_matches('/').replace('/', "-"));
     let (before, after) =
         text.split('#').next().and_then(|code| code.rsplit_once(path)).unwrap_or((text, ""));
     (
-        format!("{before}{}{after}", moved.display()),
+        format!("{before}{}{after}", moved(path, run_dir)),
         format!("HAProxy's {path} was moved into the lab's private folder."),
     )
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
     fn only_the_global_section_bounds_descriptors() {
         let addresses = BTreeMap::new();
-        let conditions =
-            Conditions { addresses: &addresses, run_dir: Path::new("/run"), limit: 5000, nofile: None };
+        let conditions = Conditions {
+            addresses: &addresses,
+            run_dir: Path::new("/run"),
+            authority: Path::new("/ca"),
+            limit: 5000,
+            nofile: None,
+        };
         for section in ["log-forward syslog", "fcgi-app php", "defaults", "frontend api"] {
             let text = format!("global\n  nbthread 1\n{section}\n  maxconn 100000\n");
             assert_eq!(adapt(&text, conditions), Adapted { text: text.clone(), ..Adapted::default() });

@@ -6,12 +6,18 @@
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
-use super::{Conditions, Haproxy, Master, Recipe, START_LIMIT, adapt, config::write_for_anyone};
+use super::{Haproxy, Master, Recipe, START_LIMIT, adapt};
 use crate::{
-    cluster::eventually,
+    cluster::{
+        balancer::{
+            config::{Conditions, fitted},
+            instance::write_for_anyone,
+        },
+        eventually,
+    },
     history::{Cap, Event, Projection, TrialStart},
     lab::{ProcessSpec, procs, sandbox},
-    scenario::{FaultKind, Node, Tool, Version},
+    scenario::{FaultKind, Tool, Version},
 };
 
 /// What containers get on Fedora and wherever systemd's `infinity` reaches them.
@@ -34,9 +40,9 @@ fn has_usual_cap(version: &Version) -> bool {
 impl Haproxy {
     /// Records a projection for each configuration that it starts on or is reloaded to. Must end before the real start.
     pub(super) async fn project_memory(&self) {
-        let recorder = &self.run.recorder;
+        let recorder = &self.instance.run.recorder;
         let mut is_whole = true;
-        for recipe in self.boot().iter().chain([&self.reloader.recipe()]) {
+        for recipe in self.boot().iter().chain([&self.instance.reloader.recipe()]) {
             match self.project(recipe).await {
                 Ok(projection) => recorder.record(Event::Projection(projection)),
                 Err(error) => {
@@ -59,8 +65,8 @@ impl Haproxy {
 
     /// Each other configuration that the scenario's reloads make, if all of them work.
     fn reloaded_recipes(&self) -> Vec<Recipe> {
-        let plan = &self.run.plan;
-        let mut recipe = self.reloader.recipe();
+        let plan = &self.instance.run.plan;
+        let mut recipe = self.instance.reloader.recipe();
         let mut texts = vec![self.render(&recipe).ok()];
         let mut recipes = Vec::new();
         for kind in plan.scenario.faults() {
@@ -75,22 +81,27 @@ impl Haproxy {
         recipes
     }
 
+    fn render(&self, recipe: &Recipe) -> Result<String> {
+        let (mut files, _) = fitted(recipe, &self.instance.run.plan.scenario, &self.instance.addresses)?;
+        Ok(files.remove(0).text)
+    }
+
     async fn project(&self, recipe: &Recipe) -> Result<Projection> {
-        let keys = &self.run.plan.scenario.cluster.load_balancer;
+        let keys = &self.instance.run.plan.scenario.cluster.load_balancer;
         let text = self.render(recipe)?;
         // `-n` cannot be made to fit a lower limit.
         let fixed = self.command.fixes_maxconn();
-        let high = if fixed { self.limit } else { sandbox::descriptor_limit().min(HIGH_LIMIT) };
+        let high = if fixed { self.instance.limit } else { sandbox::descriptor_limit().min(HIGH_LIMIT) };
         let starts = [
             self.trial(&text, Limit::Real(if fixed { high } else { (high / 16).max(512) })).await?,
             self.trial(&text, Limit::Real(high)).await?,
         ];
-        let mut cap = adapt(&text, self.conditions()).cap;
+        let mut cap = adapt(&text, self.instance.conditions()).cap;
         if cap.is_none() && starts[1].maxsock > starts[0].maxsock {
             cap = self.own_cap(&text).await.map(|descriptors| Cap { descriptors, setting: None });
         }
         Ok(Projection {
-            t: self.run.recorder.now(),
+            t: self.instance.run.recorder.now(),
             config: recipe.name(),
             starts,
             limit: keys.nofile.unwrap_or(LARGEST_LIMIT),
@@ -100,30 +111,30 @@ impl Haproxy {
 
     /// A container's system calls are out of reach, and so are any on an old kernel. There the version must tell.
     async fn own_cap(&self, text: &str) -> Option<u64> {
-        if self.run.binaries.images.is_empty()
+        if self.instance.run.binaries.images.is_empty()
             && let Ok(start) = self.trial(text, Limit::Shown(SHOWN_LIMIT)).await
         {
             return Some(start.maxsock).filter(|maxsock| *maxsock < SHOWN_LIMIT / 10 * 9);
         }
-        has_usual_cap(&self.run.binaries.programs[&Tool::Haproxy].version).then_some(USUAL_CAP)
+        has_usual_cap(&self.instance.run.binaries.programs[&Tool::Haproxy].version).then_some(USUAL_CAP)
     }
 
     async fn trial(&self, text: &str, limit: Limit) -> Result<TrialStart> {
         let (Limit::Real(nofile) | Limit::Shown(nofile)) = limit;
-        let file = self.run_dir.join("trial.cfg");
-        let master = Master(self.run_dir.join("trial.sock"));
+        let file = self.instance.run_dir.join("trial.cfg");
+        let master = Master(self.instance.run_dir.join("trial.sock"));
         write_for_anyone(
             &file,
-            &adapt(text, Conditions { limit: nofile, nofile: None, ..self.conditions() }).text,
+            &adapt(text, Conditions { limit: nofile, nofile: None, ..self.instance.conditions() }).text,
         )?;
         let spec = ProcessSpec {
-            log: Some(self.run.log("haproxy-trial-starts")),
+            log: Some(self.instance.run.log("haproxy-trial-starts")),
             nofile: matches!(limit, Limit::Real(_)).then_some(nofile),
             shown_nofile: matches!(limit, Limit::Shown(_)).then_some(nofile),
             small_pages: true,
             ..self.command.rehearse(&file, &master.flag(), &self.supervisor.spec)
         };
-        let process = self.run.lab.spawn(Node::LB, &spec).await?;
+        let process = self.instance.run.lab.spawn(self.instance.node, &spec).await?;
         let measure = async || {
             let pid = *master.processes().await?.workers.first().context("it has no worker")?;
             let maxsock = master.maxsock(pid).await?;

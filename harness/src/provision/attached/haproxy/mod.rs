@@ -5,24 +5,26 @@ use std::{rc::Rc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use nix::{sys::signal::Signal, unistd::Pid};
-use tokio::sync::Mutex;
 
 use super::ForeignBalancer;
 use crate::{
     cluster::{
         Component, Supervisor,
         balancer::{
-            Adapted, Base, Conditions, Recipe, Reloaded, Reloads, adapt, connect,
-            haproxy::{self, Control, Reloader, SAFE_LIMIT, Signalled, master::alerts},
-            render,
+            Base, Recipe, Reloaded, Reloads, SAFE_LIMIT,
+            config::{Conditions, Config, render, weigh},
+            connect,
+            haproxy::{self, Adapted, adapt, master},
+            reload::{Control, Outcome, Reloader, Signalled},
         },
     },
+    history::BalancerRole,
     lab::{
         Backend,
         attached::{Attached, haproxy::FILE},
         procs,
     },
-    scenario::{Preset, ProcessSelector},
+    scenario::{Node, Preset, ProcessSelector, Template},
 };
 
 /// HAProxy tries for 2 s to bind a port that is taken. Alerts alone say little: a reload that works has some too.
@@ -40,9 +42,9 @@ impl AdoptedHaproxy {
         let mut recipe = Recipe::initial(&balancer.run.plan);
         // `stock` stands for what kind and CAPD give a cluster, and this one has the real thing.
         if matches!(recipe.base, Base::Preset(Preset::Stock)) {
-            recipe.base = Base::Given { name: "the cluster's own file".to_owned(), text: own_file.clone() };
+            recipe.base = Base::Given(vec![Template::whole("the cluster's own file".to_owned(), &own_file)]);
         }
-        Self { reloader: Reloader::new(&balancer.run, recipe), balancer, lab, own_file }
+        Self { reloader: Reloader::new(&balancer.run, Node::LB, recipe), balancer, lab, own_file }
     }
 
     /// A file runs here as it is written. Only a preset is ours to fit to the container's descriptor limit.
@@ -50,14 +52,17 @@ impl AdoptedHaproxy {
         let run = &self.balancer.run;
         let mut recipe = recipe.clone();
         let lacks_a_backend = recipe.backends.len() < run.plan.scenario.cluster.control_planes.into();
-        if matches!(recipe.base, Base::Given { .. }) && lacks_a_backend {
+        if matches!(recipe.base, Base::Given(_)) && (lacks_a_backend || !recipe.weights.is_empty()) {
             recipe.base = Base::Preset(Preset::default());
         }
         let addresses = run.addresses();
-        let text = render(&recipe, &run.plan.scenario, &addresses)?;
+        let mut files = render(&recipe, &run.plan.scenario, &addresses)?;
+        weigh(&mut files, &recipe, &run.plan.scenario, &addresses)?;
+        let text = files.remove(0).text;
         let conditions = |limit: u64| Conditions {
             addresses: &addresses,
             run_dir: self.lab.scratch(),
+            authority: self.lab.scratch(),
             limit,
             nofile: None,
         };
@@ -65,13 +70,13 @@ impl AdoptedHaproxy {
         let is_bounded = limit.is_some_and(|limit| limit <= SAFE_LIMIT)
             || adapt(&text, conditions(SAFE_LIMIT)).cap.is_some();
         ensure!(
-            is_bounded || matches!(recipe.base, Base::Given { .. }),
+            is_bounded || matches!(recipe.base, Base::Given(_)),
             "{} has no `maxconn`, and under this container's descriptor limit it could take all of the host's memory",
             recipe.name()
         );
         Ok(match (recipe.base, limit) {
             (Base::Preset(_), Some(limit)) => adapt(&text, conditions(limit)),
-            (Base::Given { .. }, _) => Adapted { text, ..Adapted::default() },
+            (Base::Given(_), _) => Adapted { text, ..Adapted::default() },
             _ => Adapted { text: format!("{}\n", text.trim_end()), ..Adapted::default() },
         })
     }
@@ -89,8 +94,8 @@ impl Component for AdoptedHaproxy {
 
     async fn start(&self) -> Result<()> {
         self.balancer.start().await?;
-        if self.reloader.install(self, &self.reloader.recipe()).await? != self.own_file {
-            self.reload(&|recipe| recipe, Signal::SIGHUP).await?;
+        if self.reloader.install(self, &self.reloader.recipe()).await?[0].1 != self.own_file {
+            self.reload(&|recipe| recipe, Signal::SIGHUP).await?.record(&self.balancer.run);
         }
         Ok(())
     }
@@ -110,12 +115,12 @@ impl Reloads for AdoptedHaproxy {
         self.reloader.reload(self.supervisor(), self, change, signal).await
     }
 
-    fn turn(&self) -> &Mutex<()> {
-        &self.reloader.turn
+    fn reloader(&self) -> &Reloader {
+        &self.reloader
     }
 
-    fn config_name(&self) -> String {
-        self.reloader.config_name()
+    fn processes(&self) -> Vec<(procs::Status, BalancerRole)> {
+        haproxy::processes(self.supervisor())
     }
 }
 
@@ -123,13 +128,14 @@ impl Control for AdoptedHaproxy {
     /// The workers.
     type Before = Vec<Pid>;
 
-    fn file_name(&self) -> String {
+    fn path(&self, _: &str) -> String {
         FILE.to_owned()
     }
 
-    async fn write(&self, recipe: &Recipe) -> Result<Adapted> {
-        let adapted = self.adapt(recipe)?;
-        self.lab.configure(&adapted.text).await.map(|()| adapted)
+    async fn write(&self, recipe: &Recipe) -> Result<Config> {
+        let Adapted { text, caveats, .. } = self.adapt(recipe)?;
+        self.lab.configure(&text).await?;
+        Ok(Config { files: vec![(haproxy::FILE, text)], caveats })
     }
 
     async fn before(&self) -> Result<Vec<Pid>> {
@@ -137,24 +143,30 @@ impl Control for AdoptedHaproxy {
     }
 
     /// From 3.1 a worker exists before it has read the file, so it counts only once it takes a connection.
-    async fn outcome(&self, before: &mut Vec<Pid>, signalled: &Signalled) -> Result<Option<u32>> {
+    async fn outcome(&self, before: &mut Vec<Pid>, signalled: &Signalled) -> Result<Outcome> {
         let workers = self.supervisor().workers();
         let Some(worker) = workers.iter().rfind(|worker| !before.contains(&worker.pid)) else {
-            let has_failed = signalled.at.elapsed() > NO_WORKER && !alerts(&signalled.lines()).is_empty();
-            return has_failed.then_some(None).context("no new worker appeared");
+            let has_failed =
+                signalled.at.elapsed() > NO_WORKER && !master::alerts(&signalled.lines()).is_empty();
+            return has_failed.then_some(Outcome::Failed).context("no new worker appeared");
         };
-        let worker = worker.inner_pid;
-        ensure!(self.takes_connection(worker).await?, "the new worker {worker} takes no connection");
-        Ok(Some(worker))
+        let worker = Some(worker.inner_pid);
+        self.takes_connection(worker).await.map(|()| Outcome::Worked(worker))
     }
 
-    async fn takes_connection(&self, worker: u32) -> Result<bool> {
-        let connection = connect(&self.balancer.run).await?;
+    async fn takes_connection(&self, worker: Option<u32>) -> Result<()> {
+        let connection = connect(&self.balancer.run, Node::LB).await?;
         // Its socket belongs to no process until it is accepted.
         tokio::time::sleep(Duration::from_millis(20)).await;
         let port = connection.local_addr()?.port();
-        let has_it =
-            |found: &procs::Status| found.inner_pid == worker && procs::has_connection_from(found.pid, port);
-        Ok(self.supervisor().workers().iter().any(has_it))
+        let has_it = |found: &procs::Status| {
+            Some(found.inner_pid) == worker && procs::has_connection_from(found.pid, port)
+        };
+        ensure!(self.supervisor().workers().iter().any(has_it), "the new worker did not accept it");
+        Ok(())
+    }
+
+    fn reason(&self, lines: &[String]) -> Option<String> {
+        master::reason(lines)
     }
 }

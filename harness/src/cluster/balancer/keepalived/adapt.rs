@@ -1,0 +1,290 @@
+//! Gives a keepalived file the lab's interface, addresses and scripts, line by line. Pure.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use indexmap::IndexSet;
+use regex_lite::Captures;
+
+use crate::{
+    cluster::balancer::{config::span_of, template::regex},
+    scenario::{Diagnostic, INTERFACE, Node, Plan, Problem, Template},
+};
+
+/// The variable that names the file which a script makes to have keepalived stopped.
+pub const STOP_FILE: &str = "CHAOS_STOP_KEEPALIVED";
+
+pub struct Adapter<'a> {
+    plan: &'a Plan,
+    node: Node,
+    addresses: &'a BTreeMap<Node, IpAddr>,
+    launcher: &'a str,
+    balancer: &'a str,
+    /// The shared address, as the file has it.
+    theirs: String,
+    /// The replicas that this `unicast_peer` block has not named yet.
+    peers: Vec<Node>,
+    pub commands: Vec<(String, Diagnostic)>,
+    pub caveats: IndexSet<String>,
+}
+
+/// A line without its comment.
+pub fn code(line: &str) -> &str {
+    let mut quote = None;
+    let is_comment = |c: char| {
+        quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| "\"'".contains(*c))) };
+        quote.is_none() && "#!".contains(c)
+    };
+    line.split(is_comment).next().unwrap_or_default()
+}
+
+/// The lab has no service manager, and a script cannot see keepalived's process.
+pub fn stand_ins(text: &str, balancer: &str, caveats: &mut IndexSet<String>) -> String {
+    let command = r"(?:/[\w/.]+/)?\b";
+    let stops = format!(
+        r"{command}(systemctl\s+stop\s+keepalived(\.service)?|(service\s+)?keepalived\s+stop|(killall|pkill)(\s+-[1-9A-Za-z]\w*)*\s+keepalived)"
+    );
+    let asks = format!(
+        r"{command}systemctl(\s+-[\w-]+)*\s+(is-active|status)(\s+-[\w-]+)*\s+{}(\.service)?(\s+-[\w-]+)*",
+        regex_lite::escape(balancer)
+    );
+    let text = regex(&stops).replace_all(text, |found: &Captures<'_>| {
+        caveats.insert(format!("Where a script has `{}`, the lab sent keepalived SIGTERM.", &found[0]));
+        format!("touch \"${STOP_FILE}\"")
+    });
+    // Its output is of no use to a script that reads systemctl's.
+    let is_read =
+        |line: &str| line.contains("$(") || line.contains('`') || line.replace("||", "").contains('|');
+    let asks = regex(&asks);
+    let ask = |line: &str| match is_read(line) {
+        true => line.to_owned(),
+        false => asks
+            .replace_all(line, |found: &Captures<'_>| {
+                caveats.insert(format!(
+                    "`pidof {balancer}` took the place of `{}`: the lab has no systemd.",
+                    &found[0]
+                ));
+                format!("pidof {balancer}")
+            })
+            .into_owned(),
+    };
+    text.split_inclusive('\n').map(ask).collect()
+}
+
+impl<'a> Adapter<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        node: Node,
+        addresses: &'a BTreeMap<Node, IpAddr>,
+        launcher: &'a str,
+        balancer: &'a str,
+    ) -> Self {
+        Self {
+            plan,
+            node,
+            addresses,
+            launcher,
+            balancer,
+            theirs: String::new(),
+            peers: Vec::new(),
+            commands: Vec::new(),
+            caveats: IndexSet::new(),
+        }
+    }
+
+    pub fn adapt(&mut self, file: &Template) -> Result<String, Diagnostic> {
+        // keepalived takes several statements from one line only where braces part them.
+        let statement = regex(r#"[{}]|("[^"]*"|'[^']*'|\$\{\w*\}|[^{}])+"#);
+        // Scripts come before the address that they may name.
+        let first = regex(r"(?m)^[^#!\n]*virtual_ipaddress\s*\{\s*(?:[#!].*\s*)*(\$\{\w+\}|[^\s/}]+)")
+            .captures(&file.text);
+        let Some(first) = first else {
+            return Err(
+                file.blame(None, Problem::new("it has no `virtual_ipaddress` for the replicas to share"))
+            );
+        };
+        self.theirs = first[1].to_owned();
+        let mut text = String::new();
+        let mut open: Vec<&str> = Vec::new();
+        let mut last = "";
+        for (number, line) in (1..).zip(file.text.lines()) {
+            let blame = |problem: Problem| file.blame(Some(number), problem);
+            let mut done = 0;
+            for part in statement
+                .find_iter(code(line))
+                .map(|part| part.as_str().trim())
+                .filter(|part| !part.is_empty())
+            {
+                match part {
+                    "{" => open.push(last),
+                    "}" if open.pop() == Some("unicast_peer") && !self.peers.is_empty() => {
+                        let problem = Problem::new(format!(
+                            "`unicast_peer` names too few peers for {} replicas",
+                            self.plan.topology.sharing().len()
+                        ));
+                        return Err(blame(problem.hint("lower `load_balancer.replicas`")));
+                    }
+                    "}" => {}
+                    _ => {
+                        let words: Vec<&str> =
+                            part.split_whitespace().skip_while(|word| word.starts_with('@')).collect();
+                        let Some(&first) = words.first() else { continue };
+                        last = first;
+                        let span = span_of(first, line).start..span_of(part, line).end;
+                        let block = open.last().copied().unwrap_or_default();
+                        if let Some(new) = self.change(block, &words, &line[span.clone()], &blame)? {
+                            text += &line[done..span.start];
+                            text += &new;
+                            done = span.end;
+                        }
+                    }
+                }
+            }
+            text += &line[done..];
+            text.push('\n');
+        }
+        Ok(text)
+    }
+
+    /// What takes the place of a statement in a block, if anything does.
+    fn change(
+        &mut self,
+        block: &str,
+        words: &[&str],
+        written: &str,
+        blame: &dyn Fn(Problem) -> Diagnostic,
+    ) -> Result<Option<String>, Diagnostic> {
+        let shared = self.addresses[&Node::LB];
+        let on_ours = regex(r"\b(dev\s+|label\s+)[^\s:]+")
+            .replace_all(written, format!("${{1}}{INTERFACE}"))
+            .into_owned();
+        let without = |why: &str| (String::new(), format!("keepalived ran without `{written}`: {why}."));
+        let (new, caveat) = match (block, words) {
+            ("virtual_ipaddress", [address, ..]) if address.split('/').next() == Some(&self.theirs) => (
+                on_ours.replacen(address, &shared.to_string(), 1),
+                format!("The shared address was {shared}, in place of {address}."),
+            ),
+            ("virtual_ipaddress" | "virtual_ipaddress_excluded", [address, ..]) => {
+                (on_ours, format!("No client used the further shared address {address}."))
+            }
+            ("unicast_peer", [peer, ..]) => {
+                let new = self
+                    .peers
+                    .pop()
+                    .map(|node| written.replacen(peer, &self.addresses[&node].to_string(), 1));
+                (new.unwrap_or_default(), "keepalived's peers were the other replicas.".to_owned())
+            }
+            (_, ["unicast_peer"]) => {
+                self.peers = self
+                    .plan
+                    .topology
+                    .sharing()
+                    .into_iter()
+                    .rev()
+                    .filter(|node| *node != self.node)
+                    .collect();
+                return Ok(None);
+            }
+            (_, [key @ ("unicast_src_ip" | "mcast_src_ip"), ..]) => (
+                format!("{key} {}", self.addresses[&self.node]),
+                format!("keepalived's `{key}` was each replica's own address."),
+            ),
+            ("track_interface", [name, ..]) | (_, ["interface" | "default_interface", name, ..])
+                if *name != INTERFACE =>
+            {
+                let at = span_of(name, written);
+                (
+                    format!("{}{INTERFACE}{}", &written[..at.start], &written[at.end..]),
+                    format!("keepalived used {INTERFACE}, in place of {name}."),
+                )
+            }
+            (_, ["enable_script_security" | "script_user", ..]) | ("vrrp_script", ["user", ..]) => {
+                without("the lab has none of your hosts' accounts")
+            }
+            (_, ["use_vmac" | "vmac_xmit_base" | "use_ipvlan", ..]) => {
+                without("faults on the network know a node by its own hardware address")
+            }
+            (_, ["include" | "net_namespace" | "enable_dbus", ..]) => without("it belongs to your hosts"),
+            (_, [key @ ("vrrp_track_process" | "track_bfd" | "bfd_instance"), ..]) => {
+                let problem = Problem::new(format!("`{key}` would see nothing in the lab, and never fail"));
+                return Err(blame(
+                    problem.hint("use a `vrrp_script`, such as `killall -0 NAME`, in its place"),
+                ));
+            }
+            ("", ["virtual_server", ..]) => {
+                self.caveats
+                    .insert("keepalived ran only VRRP, and none of its `virtual_server`s.".to_owned());
+                return Ok(None);
+            }
+            ("vrrp_script", ["script", _, ..]) => return Ok(self.script(words[0], written, Some(blame))),
+            (_, [key, _, ..]) if is_hook(key) => return Ok(self.script(key, written, None)),
+            _ => return Ok(None),
+        };
+        self.caveats.insert(caveat);
+        Ok(Some(new))
+    }
+
+    /// Has the launcher run it. One that decides nothing has no `blame`, and runs only if the scenario gives it.
+    fn script(
+        &mut self,
+        key: &str,
+        written: &str,
+        blame: Option<&dyn Fn(Problem) -> Diagnostic>,
+    ) -> Option<String> {
+        let rest = written[key.len()..].trim_start();
+        let quote = rest.chars().next().filter(|c| "\"'".contains(*c));
+        let command = match quote {
+            Some(quote) => rest[1..].rsplit_once(quote).map_or(&rest[1..], |(inside, _)| inside),
+            None => rest.split_whitespace().next()?,
+        };
+        // This one only opens a file or a socket.
+        if command.starts_with('<') {
+            return None;
+        }
+        let command = stand_ins(&self.with_labs_address(command), self.balancer, &mut self.caveats);
+        let scripts = &self.plan.scenario.cluster.load_balancer.keepalived.scripts;
+        let words: Vec<&str> =
+            command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+        let is_given = words.iter().any(|word| scripts.contains_key(*word));
+        let Some(blame) = blame else {
+            if !is_given {
+                self.caveats.insert(format!(
+                    "keepalived ran without `{written}`: `keepalived.scripts` does not have it."
+                ));
+                return Some(String::new());
+            }
+            return Some(self.launched(key, quote, &command));
+        };
+        let is_script =
+            |word: &&&str| word.starts_with('/') && [".sh", ".py"].iter().any(|end| word.ends_with(end));
+        for word in words
+            .iter()
+            .take(1)
+            .chain(words.iter().skip(1).filter(is_script))
+            .filter(|word| !scripts.contains_key(**word))
+        {
+            let problem = Problem::new(format!(
+                "this host has no `{word}`, and keepalived would run without the check"
+            ))
+            .hint(format!("give your copy: keepalived: {{scripts: {{{word}: FILE}}}}"));
+            self.commands.push((word.to_string(), blame(problem)));
+        }
+        Some(self.launched(key, quote, &command))
+    }
+
+    fn launched(&self, key: &str, quote: Option<char>, command: &str) -> String {
+        let quote = quote.unwrap_or('"');
+        format!("{key} {quote}{}{quote}", format!("{} {command}", self.launcher).trim_start())
+    }
+
+    /// A script's text, with the lab's shared address where it has the file's.
+    pub fn with_labs_address(&self, text: &str) -> String {
+        let whole = regex(&format!(r"(^|[^\d.]){}(\D|$)", regex_lite::escape(&self.theirs)));
+        whole.replace_all(text, format!("${{1}}{}${{2}}", self.addresses[&Node::LB])).into_owned()
+    }
+}
+
+/// Whether it names a script that keepalived runs when something has happened.
+fn is_hook(key: &str) -> bool {
+    (key.starts_with("notify") && !key.contains("fifo") && key != "notify_priority_changes")
+        || ["fifo_script", "startup_script", "shutdown_script"].iter().any(|end| key.ends_with(end))
+}

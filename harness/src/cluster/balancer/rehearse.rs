@@ -1,0 +1,51 @@
+//! Makes every file that a run would give its load balancer and keepalived, to find bad input before anything starts.
+
+use indexmap::IndexMap;
+
+use super::{
+    Recipe,
+    config::{fitted, render},
+    keepalived,
+};
+use crate::{
+    scenario::{Diagnostic, FaultKind, Node, Plan, Selector, with_front},
+    tools,
+};
+
+/// Unless it `fits` them to the lab, the files are only rendered. `hosts` are those that the scenario itself gives.
+pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Result<(), Diagnostic> {
+    let scenario = &plan.scenario;
+    let addresses = with_front(plan.topology.addresses());
+    let mut recipes = vec![Recipe::initial(plan)];
+    for kind in scenario.faults() {
+        let FaultKind::Reload(keys) = kind else { continue };
+        let named = keys.weights.iter().flatten().filter_map(|(selector, weight)| match selector {
+            Selector::Node(node) => Some((*node, *weight)),
+            _ => None,
+        });
+        let last = recipes[recipes.len() - 1].clone();
+        recipes.push(Recipe { weights: named.collect(), ..last.changed(plan, keys) });
+    }
+    let mut unseen: Vec<&String> = hosts.keys().collect();
+    for recipe in recipes.iter().chain(&Recipe::boot(plan)) {
+        let files = render(recipe, scenario, &addresses)?;
+        unseen.retain(|host| files.iter().all(|file| !file.text.contains(*host)));
+        if fits {
+            fitted(recipe, scenario, &addresses)?;
+        }
+    }
+    if let Some(host) = unseen.first() {
+        let message = format!(
+            "no file of the load balancer has `{host}`\nwrite the address or the name as the file does, without a port"
+        );
+        return Err(plan.blame(&format!("cluster/load_balancer/hosts/{host}"), message));
+    }
+    let balancer = scenario.cluster.load_balancer.kind().tool().name();
+    for node in plan.topology.sharing() {
+        let commands = keepalived::config(plan, node, &addresses, "", balancer)?.commands;
+        let missing =
+            commands.into_iter().find(|(command, _)| tools::resolve(command.as_ref(), plan.dir()).is_none());
+        missing.map_or(Ok(()), |(_, diagnostic)| Err(diagnostic))?;
+    }
+    Ok(())
+}
