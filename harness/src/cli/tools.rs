@@ -28,6 +28,9 @@ pub enum Command {
         /// This version of etcd, such as 3.6 or 3.6.14 [default: the one that Kubernetes ships]
         #[arg(long, value_name = "VERSION")]
         etcd: Option<Version>,
+        /// This version of Envoy, such as 1.38.3 [default: the one that kind runs]
+        #[arg(long, value_name = "VERSION")]
+        envoy: Option<Version>,
         /// Use only this source [default: the first that works]
         #[arg(long, value_enum)]
         from: Option<Method>,
@@ -40,12 +43,12 @@ pub enum Command {
 
 pub fn main(command: Command) -> Result<ExitStatus> {
     match command {
-        Command::Install { extras, kubernetes, etcd, from } => {
+        Command::Install { extras, kubernetes, etcd, envoy, from } => {
             let extras = Tool::EXTRAS
                 .into_iter()
                 .filter(|tool| extras.iter().any(|name| name == tool.name()))
                 .collect();
-            install(&Wanted { kubernetes, etcd, method: from, extras })
+            install(&Wanted { kubernetes, etcd, envoy, method: from, extras })
         }
         Command::List => list().map(|()| ExitStatus::Pass),
         Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| ExitStatus::Pass),

@@ -33,7 +33,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use nix::unistd::Pid;
+use nix::{
+    mount::{MsFlags, mount},
+    unistd::Pid,
+};
 
 pub use self::{
     disk::Disk,
@@ -128,8 +131,8 @@ fn write_hosts_file(hosts: &BTreeMap<Node, Host>, folder: &Path) -> Result<PathB
 }
 
 /// In the calling thread's mount namespace.
-fn mount_hosts_file(file: &Path) -> nix::Result<()> {
-    nix::mount::mount(Some(file), "/etc/hosts", None::<&str>, nix::mount::MsFlags::MS_BIND, None::<&str>)
+fn bind(from: &Path, to: &Path) -> Result<()> {
+    Ok(mount(Some(from), to, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>)?)
 }
 
 fn octets(address: IpAddr) -> Vec<u8> {

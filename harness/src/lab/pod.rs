@@ -25,7 +25,7 @@ use rustix::thread::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::sandbox;
+use super::{bind, sandbox};
 use crate::host::sudo;
 
 /// The first argument that makes `chaos` a pod's PID 1.
@@ -101,10 +101,6 @@ impl PodView {
         }
         Ok(())
     }
-}
-
-fn bind(from: &Path, to: &Path) -> Result<()> {
-    Ok(mount(Some(from), to, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>)?)
 }
 
 /// Takes the view and then the command, and returns the command's status.

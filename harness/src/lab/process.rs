@@ -39,7 +39,7 @@ pub struct ProcessSpec {
     pub disk: Option<Disk>,
     /// On Docker, the image in which `program` is.
     pub image: Option<Image>,
-    /// A file, and the path in the image whose place it takes.
+    /// A file or a folder, and the path whose place it takes for this process.
     pub overlay: Option<(PathBuf, PathBuf)>,
     /// With this it runs as in a pod. Without an image, the process that is started is then the pod's PID 1.
     pub pod: Option<PodView>,

@@ -69,8 +69,10 @@ fn try_spawn(
     let (announce, exit) = watch::channel(None);
     let words = output.clone();
     let keeps_groups = spec.keeps_groups;
+    let mounts: Vec<_> =
+        hosts_file.map(|file| (file, "/etc/hosts".into())).into_iter().chain(spec.overlay.clone()).collect();
     thread::Builder::new().name(format!("wait {node}")).spawn(move || {
-        let prepared = name_nodes(hosts_file)
+        let prepared = mount_privately(&mounts)
             .and_then(|()| if keeps_groups { Ok(sys::ignore_setgroups()?) } else { Ok(()) });
         match prepared.and_then(|()| start(node, &network, as_init, filter, command)) {
             Err(error) => drop(report.send(Err(error))),
@@ -116,11 +118,12 @@ fn command(spec: &ProcessSpec) -> Command {
 }
 
 /// In a mount namespace that only the calling thread and its child have.
-fn name_nodes(hosts_file: Option<PathBuf>) -> Result<()> {
-    let Some(file) = hosts_file else { return Ok(()) };
-    unshare(CloneFlags::CLONE_NEWNS)?;
-    super::sandbox::keep_mounts_private()?;
-    Ok(super::mount_hosts_file(&file)?)
+fn mount_privately(mounts: &[(PathBuf, PathBuf)]) -> Result<()> {
+    if !mounts.is_empty() {
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        super::sandbox::keep_mounts_private()?;
+    }
+    mounts.iter().try_for_each(|(from, to)| super::bind(from, to))
 }
 
 /// Changes the calling thread for good; the child inherits all of it.

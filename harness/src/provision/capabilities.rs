@@ -3,7 +3,8 @@
 use crate::{
     lab::attached::DiscoveredCluster,
     scenario::{
-        Check, ClusterSpec, FaultKind, Freeze, Kill, Metric, Node, Scenario, Selector, Tool, ToolKeys,
+        BalancerKind, Check, ClusterSpec, FaultKind, Freeze, Kill, Metric, Node, Scenario, Selector, Tool,
+        ToolKeys,
         rule::{Checked, require, under},
     },
 };
@@ -17,7 +18,7 @@ const NO_UNDOING: &str =
 const NO_IMAGE: &str = "an image needs Docker\nadd `--backend docker`";
 const NO_PROGRAMS: &str =
     "`programs` need nodes of their own, which an attached cluster does not have\nuse an `exec` load";
-const NOT_HAPROXY: &str = "this needs HAProxy, and the cluster's load balancer is another program, such as kind's Envoy\n\
+const UNKNOWN_BALANCER: &str = "this needs HAProxy or kind's Envoy, and the cluster's load balancer is another program\n\
     faults of the network and of etcd work here";
 const NOT_OURS: &str =
     "an attached cluster is taken as it is, so this cannot be set\nremove it, or run without --attach";
@@ -32,8 +33,10 @@ pub struct Capabilities {
     pub(super) slow_disks: bool,
     /// Whether it builds the cluster, and so decides how and when each program runs.
     own_cluster: bool,
-    /// Whether the load balancer is HAProxy.
-    haproxy: bool,
+    /// Whether the load balancer is a program that chaos knows.
+    knows_balancer: bool,
+    /// Which, where the cluster has one already.
+    balancer: Option<BalancerKind>,
 }
 
 impl Capabilities {
@@ -43,7 +46,8 @@ impl Capabilities {
         images: false,
         slow_disks: true,
         own_cluster: true,
-        haproxy: true,
+        knows_balancer: true,
+        balancer: None,
     };
     pub const DOCKER: Self = Self { name: "docker", images: true, slow_disks: false, ..Self::NATIVE };
     /// Before the cluster has been looked at.
@@ -52,7 +56,8 @@ impl Capabilities {
     pub(super) fn of(cluster: &DiscoveredCluster) -> Self {
         Self {
             workers: cluster.workers.len() as u16,
-            haproxy: cluster.balancer_file.is_some(),
+            knows_balancer: cluster.kind().is_some(),
+            balancer: cluster.kind(),
             ..Self::ATTACHED
         }
     }
@@ -63,7 +68,7 @@ impl Capabilities {
             "slow_disk" if !self.slow_disks => Some(NO_SLOW_DISK),
             "kill" if !self.own_cluster => Some(NO_KILL),
             "power_off" | "drop_connections" if !self.own_cluster => Some(NO_UNDOING),
-            "reload" if !self.haproxy => Some(NOT_HAPROXY),
+            "reload" if !self.knows_balancer => Some(UNKNOWN_BALANCER),
             _ => None,
         }
     }
@@ -72,9 +77,13 @@ impl Capabilities {
         use Metric::*;
         let from_inside =
             [LbBackendsUp, LbLeakedFds, LbProjectedMemory].into_iter().filter(|_| !self.own_cluster);
-        let of_haproxy =
-            [LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory].into_iter().filter(|_| !self.haproxy);
-        from_inside.chain(of_haproxy).collect()
+        // Only Envoy has an interface there to ask on. Until the cluster has been looked at, it may be Envoy.
+        let may_ask = self.knows_balancer && self.balancer != Some(BalancerKind::Haproxy);
+        let from_inside = from_inside.filter(|metric| *metric != LbBackendsUp || !may_ask);
+        let of_processes = [LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory]
+            .into_iter()
+            .filter(|_| !self.knows_balancer);
+        from_inside.chain(of_processes).collect()
     }
 
     pub fn check(self, scenario: &Scenario) -> Checked {
@@ -105,7 +114,7 @@ impl Capabilities {
         let (FaultKind::Kill(Kill { node, .. }) | FaultKind::Freeze(Freeze { node, .. })) = kind else {
             return Ok(());
         };
-        require(self.haproxy || !node.contains(&Selector::Node(Node::LB)), "", NOT_HAPROXY)
+        require(self.knows_balancer || !node.contains(&Selector::Node(Node::LB)), "", UNKNOWN_BALANCER)
     }
 
     fn check_cluster(self, cluster: &ClusterSpec) -> Checked {
@@ -129,11 +138,16 @@ impl Capabilities {
         built(balancer.replicas.is_some(), "load_balancer/replicas")?;
         built(balancer.is_on_client(), "load_balancer/on")?;
         built(!balancer.hosts.is_empty(), "load_balancer/hosts")?;
+        if let Some(kind) = self.balancer {
+            let message =
+                format!("this is for {}, and the cluster's load balancer is {kind}", balancer.kind());
+            require(balancer.kind() == kind, "load_balancer", message)?;
+        }
         let is_configured = balancer.template.is_some()
             || balancer.append.is_some()
             || balancer.backends.is_some()
             || balancer.preset.unwrap_or_default() != Default::default();
-        require(self.haproxy || !is_configured, "load_balancer", NOT_HAPROXY)
+        require(self.knows_balancer || !is_configured, "load_balancer", UNKNOWN_BALANCER)
     }
 
     fn check_metrics(self, checks: &[Check]) -> Checked {

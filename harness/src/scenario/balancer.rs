@@ -89,6 +89,7 @@ pub enum BalancerKind {
     #[default]
     Haproxy,
     Nginx,
+    Envoy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -138,6 +139,7 @@ impl BalancerKind {
         match self {
             Self::Haproxy => Tool::Haproxy,
             Self::Nginx => Tool::Nginx,
+            Self::Envoy => Tool::Envoy,
         }
     }
 
@@ -151,7 +153,10 @@ impl BalancerKind {
                 .filter_map(|line| line.first())
                 .any(|first| words.contains(&first.trim_end_matches('{')))
         };
-        if has(&["stream", "upstream", "events", "proxy_pass"]) {
+        let marks = ["type.googleapis.com/envoy.", "static_resources", "dynamic_resources"];
+        if lines.iter().flatten().any(|word| marks.iter().any(|mark| word.contains(mark))) {
+            Some(Self::Envoy)
+        } else if has(&["stream", "upstream", "events", "proxy_pass"]) {
             Some(Self::Nginx)
         } else {
             has(&["frontend", "listen", "backend"]).then_some(Self::Haproxy)
@@ -163,6 +168,7 @@ impl BalancerKind {
         match self {
             Self::Haproxy => &[],
             Self::Nginx => &[Metric::LbBackendsUp, Metric::LbProjectedMemory],
+            Self::Envoy => &[Metric::LbProjectedMemory],
         }
     }
 }
@@ -197,6 +203,7 @@ impl fmt::Display for BalancerKind {
         f.write_str(match self {
             Self::Haproxy => "HAProxy",
             Self::Nginx => "nginx",
+            Self::Envoy => "Envoy",
         })
     }
 }

@@ -19,6 +19,7 @@ pub enum Tool {
     ControllerManager,
     Scheduler,
     Nginx,
+    Envoy,
     Keepalived,
 }
 
@@ -69,9 +70,9 @@ impl Tool {
     /// Those of a cluster for which the scenario asks nothing special.
     pub const CORE: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
     pub const CONTROLLERS: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
-    const BALANCERS: [Self; 2] = [Self::Haproxy, Self::Nginx];
+    const BALANCERS: [Self; 3] = [Self::Haproxy, Self::Nginx, Self::Envoy];
     /// Those that are installed only when they are needed or asked for.
-    pub const EXTRAS: [Self; 2] = [Self::Nginx, Self::Keepalived];
+    pub const EXTRAS: [Self; 3] = [Self::Nginx, Self::Envoy, Self::Keepalived];
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::CORE.into_iter().chain(Self::CONTROLLERS).chain(Self::EXTRAS)
@@ -99,6 +100,7 @@ impl Tool {
             Self::ControllerManager => Program::CONTROLLER_MANAGER,
             Self::Scheduler => Program::SCHEDULER,
             Self::Nginx => Program("nginx"),
+            Self::Envoy => Program("envoy"),
             Self::Keepalived => Program::KEEPALIVED,
         }
     }
@@ -129,7 +131,7 @@ impl Tool {
         let (binary, version, image, args) = match self {
             Self::Etcd => (&etcd.binary, &etcd.version, &etcd.image, &etcd.args),
             Self::Apiserver => (&apiserver.binary, &apiserver.version, &apiserver.image, &apiserver.args),
-            Self::Haproxy | Self::Nginx => {
+            Self::Haproxy | Self::Nginx | Self::Envoy => {
                 (&balancer.binary, &balancer.version, &balancer.image, &balancer.args)
             }
             Self::Keepalived => (&balancer.keepalived.binary, &None, &None, &balancer.keepalived.args),

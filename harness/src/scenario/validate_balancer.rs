@@ -36,10 +36,16 @@ pub fn kind(scenario: &Scenario) -> Checked {
     let keys = &scenario.cluster.load_balancer;
     let kind = keys.kind();
     let one_file = |files: &Option<Files>| {
-        let fits = files.as_ref().is_none_or(|files| files.len() == 1);
+        let fits = kind == BalancerKind::Envoy || files.as_ref().is_none_or(|files| files.len() == 1);
         require(fits, "template", format!("{kind} takes one file"))
     };
     under("cluster/load_balancer", one_file(&keys.template))?;
+    let can_boot = keys.boot.is_none() || kind != BalancerKind::Envoy;
+    require(
+        can_boot,
+        "cluster/load_balancer/boot",
+        "Envoy starts on its real files\nuse `reload` to change them",
+    )?;
     for (number, phase) in scenario.phases.iter().enumerate() {
         for (index, fault) in phase.faults.iter().enumerate() {
             if let FaultKind::Reload(reload) = &fault.kind {

@@ -33,6 +33,10 @@ pub fn read(banner: &str, program: Tool, shown: &str) -> Result<Version> {
 }
 
 fn version_in(banner: &str) -> Option<Version> {
+    // Envoy's is `PATH  version: COMMIT/VERSION/…`.
+    if let Some((_, build)) = banner.split_once("  version: ") {
+        return build.split('/').nth(1)?.split('-').next()?.parse().ok();
+    }
     let line = banner.lines().find(|line| {
         ["etcd Version", "Kubernetes", "HAProxy", "HA-Proxy", "nginx version", "Keepalived"]
             .iter()
@@ -54,6 +58,7 @@ mod tests {
             ("HA-Proxy version 2.2.0 2020/07/07", "2.2.0"),
             ("HAProxy version 2.6.12-1+deb12u4 2025/10/03", "2.6.12"),
             ("nginx version: nginx/1.22.1", "1.22.1"),
+            ("\n/opt/1.2/envoy  version: dc2d3098/1.36.2/Clean/RELEASE/BoringSSL\n", "1.36.2"),
             ("Keepalived v2.2.7 (01/16,2022)", "2.2.7"),
             ("HAProxy version 3.3-dev4 2025/07/26", "3.3"),
         ] {

@@ -37,6 +37,7 @@ pub enum Method {
 pub struct Wanted {
     pub kubernetes: Option<Version>,
     pub etcd: Option<Version>,
+    pub envoy: Option<Version>,
     pub method: Option<Method>,
     /// Some of `Tool::EXTRAS`.
     pub extras: Vec<Tool>,
@@ -67,8 +68,14 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
     let stays = |version: &Version| if is_new { need.is_best(version) } else { need.is_fair(version) };
     let etcd = installer.provide(Tool::Etcd, &need, stays);
 
-    let others = [Tool::Haproxy].into_iter().chain(wanted.extras.iter().copied());
-    let others = others.map(|program| (program, installer.provide(program, &Need::Any, |_| true)));
+    let is_wanted =
+        |tool: &Tool| wanted.extras.contains(tool) || (*tool == Tool::Envoy && wanted.envoy.is_some());
+    let others =
+        [Tool::Haproxy].into_iter().chain(Tool::EXTRAS.into_iter().filter(is_wanted)).map(|program| {
+            let need =
+                wanted.envoy.clone().filter(|_| program == Tool::Envoy).map_or(Need::Any, Need::Exactly);
+            (program, installer.provide(program, &need, |version| need.allows(version)))
+        });
     [(Tool::Etcd, etcd), (Tool::Apiserver, apiserver)].into_iter().chain(others).collect()
 }
 
@@ -83,6 +90,7 @@ impl Method {
         match program {
             Tool::Etcd => &[Self::Releases, Self::Apt, Self::Dnf, Self::Conda],
             Tool::Haproxy | Tool::Nginx | Tool::Keepalived => &[Self::Apt, Self::Dnf],
+            Tool::Envoy => &[Self::Releases],
             // A mirror is set where the public sources are out of reach.
             _ if releases::mirror().is_some() => &[Self::Releases, Self::Conda],
             _ => &[Self::Conda, Self::Releases],
@@ -251,6 +259,7 @@ fn by_hand(program: Tool) -> String {
             || format!("install your system's `{program}` package (its makers publish no binaries)"),
             |command| format!("run `{command} {program}`"),
         ),
+        Tool::Envoy => "download it from https://github.com/envoyproxy/envoy/releases".to_owned(),
         Tool::Etcd => {
             "unpack a release from https://github.com/etcd-io/etcd/releases, or try another --from".to_owned()
         }

@@ -149,6 +149,7 @@ fn find_version(program: Tool, wanted: &Version) -> Result<Found> {
         Tool::Apiserver | Tool::ControllerManager | Tool::Scheduler => {
             format!("run `chaos tools install --kubernetes {wanted}`")
         }
+        Tool::Envoy => format!("run `chaos tools install --envoy {wanted}`"),
         _ => format!("put it at {}", shelf::place(program, wanted).display()),
     };
     bail!("the scenario wants {program} {wanted}, and this host has {versions}\n{remedy}")
@@ -167,6 +168,7 @@ impl Found {
             Tool::Apiserver | Tool::ControllerManager | Tool::Scheduler => (1, 20),
             Tool::Haproxy | Tool::Keepalived => (2, 2),
             Tool::Nginx => (1, 20),
+            Tool::Envoy => (1, 22),
         };
         if version.is_before(major, minor) {
             bail!(

@@ -35,6 +35,9 @@ pub struct Instance {
     pub limit: u64,
     pub addresses: BTreeMap<Node, IpAddr>,
     pub reloader: Reloader,
+    /// Where the program sees the lab's private folder, and in it `run_dir` and the authority's certificate.
+    seen_scratch: PathBuf,
+    seen_dir: PathBuf,
     authority: PathBuf,
 }
 
@@ -64,6 +67,8 @@ impl Instance {
         Ok(Self {
             run: run.clone(),
             node,
+            seen_scratch: run.lab.scratch().to_owned(),
+            seen_dir: run_dir.clone(),
             run_dir,
             limit,
             addresses: run.addresses(),
@@ -72,9 +77,22 @@ impl Instance {
         })
     }
 
+    /// For a program that must see the lab's private folder in another place, which exists.
+    pub fn seeing_scratch_at(self, place: &Path) -> Result<Self> {
+        let seen = |path: &Path| path.strip_prefix(&self.seen_scratch).map(|rest| place.join(rest));
+        Ok(Self {
+            seen_dir: seen(&self.seen_dir)?,
+            authority: seen(&self.authority)?,
+            seen_scratch: place.to_owned(),
+            ..self
+        })
+    }
+
     /// It is PID 1 of a namespace of its own, as in a container.
     pub fn spec(&self) -> ProcessSpec {
+        let scratch = self.run.lab.scratch();
         ProcessSpec {
+            overlay: (self.seen_scratch != scratch).then(|| (scratch.to_owned(), self.seen_scratch.clone())),
             dir: Some(self.run.plan.dir().to_owned()),
             as_init: true,
             nofile: Some(self.limit),
@@ -90,7 +108,7 @@ impl Instance {
     pub fn conditions(&self) -> Conditions<'_> {
         Conditions {
             addresses: &self.addresses,
-            run_dir: &self.run_dir,
+            run_dir: &self.seen_dir,
             authority: &self.authority,
             limit: self.limit,
             nofile: self.run.plan.scenario.cluster.load_balancer.nofile,
@@ -101,8 +119,9 @@ impl Instance {
         config(recipe, &self.run.plan.scenario, self.conditions())
     }
 
+    /// What the program calls a file in `run_dir`.
     pub fn path(&self, name: &str) -> String {
-        self.run_dir.join(name).display().to_string()
+        self.seen_dir.join(name).display().to_string()
     }
 
     /// Writes over its files.

@@ -2,6 +2,7 @@
 
 mod all;
 pub mod config;
+pub mod envoy;
 pub mod haproxy;
 mod instance;
 pub mod keepalived;
@@ -39,6 +40,7 @@ pub fn new(run: &Rc<RunContext>, node: Node) -> Result<Rc<dyn Component>> {
     Ok(match run.plan.scenario.cluster.load_balancer.kind() {
         BalancerKind::Haproxy => Rc::new(haproxy::Haproxy::new(instance)),
         BalancerKind::Nginx => Rc::new(nginx::Nginx::new(instance)?),
+        BalancerKind::Envoy => Rc::new(envoy::Envoy::new(instance)?),
     })
 }
 
@@ -46,6 +48,7 @@ fn syntax(kind: BalancerKind) -> &'static dyn Syntax {
     match kind {
         BalancerKind::Haproxy => &haproxy::HaproxySyntax,
         BalancerKind::Nginx => &nginx::NginxSyntax,
+        BalancerKind::Envoy => &envoy::EnvoySyntax,
     }
 }
 

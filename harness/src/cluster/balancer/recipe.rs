@@ -39,13 +39,19 @@ impl Recipe {
 
     /// With the texts that a reload changes. Its `backends` and `weights` name roles, which the caller resolves.
     pub fn changed(mut self, plan: &Plan, change: &Reload) -> Self {
-        let template = change
-            .template
-            .as_ref()
-            .map(|paths| Base::Templates(paths.iter().map(|path| plan.templates[path].clone()).collect()));
+        let template = change.template.as_ref().map(|paths| {
+            let new = paths.iter().map(|path| plan.templates[path].clone()).collect();
+            let old = if let Base::Templates(old) = &self.base { old.clone() } else { Vec::new() };
+            Base::Templates(super::syntax(plan.scenario.cluster.load_balancer.kind()).merge(old, new))
+        });
         self.base = template.or(change.preset.map(Base::Preset)).unwrap_or(self.base);
         self.append = change.append.as_ref().map(|text| plan.appends[text].clone()).or(self.append);
         self
+    }
+
+    /// Whether it asks for anything but every control plane, with the weight that its file gives.
+    pub fn changes_servers(&self, plan: &Plan) -> bool {
+        self.backends.len() < plan.scenario.cluster.control_planes.into() || !self.weights.is_empty()
     }
 
     pub fn name(&self) -> String {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{
     Recipe,
-    config::{fitted, render},
+    config::{fitted, refusal_to_reload, render},
     keepalived,
 };
 use crate::{
@@ -17,14 +17,25 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
     let scenario = &plan.scenario;
     let addresses = with_front(plan.topology.addresses());
     let mut recipes = vec![Recipe::initial(plan)];
-    for kind in scenario.faults() {
+    let faults = scenario.phases.iter().enumerate().flat_map(|(number, phase)| {
+        phase
+            .faults
+            .iter()
+            .enumerate()
+            .map(move |(index, fault)| (format!("phases/{number}/faults/{index}"), &fault.kind))
+    });
+    for (path, kind) in faults {
         let FaultKind::Reload(keys) = kind else { continue };
         let named = keys.weights.iter().flatten().filter_map(|(selector, weight)| match selector {
             Selector::Node(node) => Some((*node, *weight)),
             _ => None,
         });
-        let last = recipes[recipes.len() - 1].clone();
-        recipes.push(Recipe { weights: named.collect(), ..last.changed(plan, keys) });
+        let last = &recipes[recipes.len() - 1];
+        let next = Recipe { weights: named.collect(), ..last.clone().changed(plan, keys) };
+        if fits && let Some(why) = refusal_to_reload(last, &next, scenario, &addresses)? {
+            return Err(plan.blame(&path, why));
+        }
+        recipes.push(next);
     }
     let mut unseen: Vec<&String> = hosts.keys().collect();
     for recipe in recipes.iter().chain(&Recipe::boot(plan)) {

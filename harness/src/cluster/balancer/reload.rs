@@ -42,7 +42,7 @@ pub(crate) trait Control {
     async fn takes_connection(&self, worker: Option<u32>) -> Result<()>;
 
     /// Why it failed, from what it has printed.
-    fn reason(&self, lines: &[String]) -> Option<String>;
+    fn reasons(&self, lines: &[String]) -> Vec<String>;
 }
 
 pub(crate) enum Outcome {
@@ -187,8 +187,10 @@ impl Reloader {
             };
             return Ok(Reloaded::Worked(eventually(LIMIT / 2, serves).await?, worker));
         }
-        let reason = eventually(REASON_LIMIT, async || control.reason(&signalled.lines()).context("")).await;
-        let reason = reason.unwrap_or_else(|_| "it gave no reason".to_owned());
+        let said =
+            async || Some(control.reasons(&signalled.lines())).filter(|all| !all.is_empty()).context("");
+        let reason =
+            eventually(REASON_LIMIT, said).await.map_or("it gave no reason".to_owned(), |all| all.join("; "));
         let as_saved = |reason: String, (name, _): &(&str, String)| {
             reason.replace(&control.path(name), &self.saved_as(name))
         };

@@ -9,14 +9,14 @@ use anyhow::{Context, Result, bail, ensure};
 use bollard::{models::ContainerSummary, query_parameters::ListContainersOptions};
 use serde::{Deserialize, Serialize};
 
-use super::haproxy;
+use super::{envoy, haproxy};
 use crate::{
     lab::{
         Host,
         docker::{Engine, containers},
         network, procs,
     },
-    scenario::{IpFamily, MAX_CONTROL_PLANES, Node, Problem, Shape, Tool},
+    scenario::{BalancerKind, IpFamily, MAX_CONTROL_PLANES, Node, Problem, Shape, Tool},
 };
 
 const CLUSTER: &str = "io.x-k8s.kind.cluster";
@@ -52,6 +52,8 @@ pub struct DiscoveredCluster {
     pub restarts: u32,
     /// The load balancer's file, if it is HAProxy.
     pub balancer_file: Option<String>,
+    /// Its files, if it is kind's Envoy.
+    pub envoy_files: Option<envoy::Files>,
     /// `worker1` first.
     pub workers: Vec<Container>,
     /// The names of workers that no fault can reach, each with the reason.
@@ -167,6 +169,7 @@ impl DiscoveredCluster {
         let address =
             containers::address(engine, &id, &control_planes.network, control_planes.family).await?;
         let balancer_file = haproxy::own_file(engine, &id, root, cluster).await?;
+        let envoy_files = envoy::own_files(engine, &id, root, cluster).await?;
         let balancer = Container { id, name, address };
         let mut workers = Vec::new();
         let mut left_out = Vec::new();
@@ -185,6 +188,7 @@ impl DiscoveredCluster {
             ),
             restarts: found.restart_count.unwrap_or(0) as u32,
             balancer_file,
+            envoy_files,
             workers,
             left_out,
             balancer,
@@ -196,11 +200,17 @@ impl DiscoveredCluster {
         self.control_planes.nodes().chain([(Node::LB, &self.balancer)]).chain(workers)
     }
 
+    /// None for a load balancer that chaos does not know.
+    pub fn kind(&self) -> Option<BalancerKind> {
+        let envoy = self.envoy_files.as_ref().map(|_| BalancerKind::Envoy);
+        self.balancer_file.as_ref().map(|_| BalancerKind::Haproxy).or(envoy)
+    }
+
     pub fn shape(&self) -> Shape {
         Shape {
             control_planes: self.control_planes.containers.len() as u8,
             family: self.control_planes.family,
-            balancer: Default::default(),
+            balancer: self.kind().unwrap_or_default(),
         }
     }
 }

@@ -3,9 +3,11 @@
 //! The client's container is made before anything is changed, and its labels say how to put the cluster back.
 
 mod discovery;
+pub mod envoy;
 pub mod haproxy;
 mod pods;
 mod restore;
+mod signature;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -67,6 +69,7 @@ impl Attached {
             cluster: discovered.name.clone(),
             network: network.clone(),
             balancer_file: discovered.balancer_file.clone(),
+            envoy_files: discovered.envoy_files.clone(),
         };
         hosts.insert(
             Node::CLIENT,
@@ -86,6 +89,14 @@ impl Attached {
     pub async fn configure(&self, text: &str) -> Result<()> {
         let DiscoveredCluster { balancer, balancer_file, .. } = &self.discovered;
         haproxy::overwrite(&self.engine, &balancer.id, self.owner, balancer_file.as_deref(), text).await
+    }
+
+    /// Renames a new file over one of Envoy's.
+    pub async fn replace(&self, name: &str, text: &str) -> Result<()> {
+        let DiscoveredCluster { balancer, envoy_files, .. } = &self.discovered;
+        let own = envoy_files.as_ref().context("the load balancer is not Envoy")?;
+        envoy::replace(&self.engine, (&balancer.id, self.roots[&Node::LB]), self.owner, own, (name, text))
+            .await
     }
 }
 
@@ -112,18 +123,18 @@ impl Backend for Attached {
                     ..Default::default()
                 };
                 let printed = Box::pin(engine.0.logs(&id, Some(options)));
-                follow(self.roots[&node], spec, printed, async move { engine.exit(&id, "next-exit").await })
+                let root = self.roots[&node];
+                // kind starts Envoy from a shell, which starts it again when it fails.
+                match self.running(node, &spec.program.to_string_lossy()).filter(|pid| *pid != root) {
+                    Some(pid) => follow(pid, spec, printed, gone(pid)),
+                    None => follow(root, spec, printed, async move { engine.exit(&id, "next-exit").await }),
+                }
             }
             _ => {
                 let name = spec.program.to_string_lossy();
                 let pid = self.running(node, &name).with_context(|| format!("{node} runs no {name}"))?;
                 // Its output and its status go to the kubelet.
-                follow(pid, spec, futures_util::stream::empty(), async move {
-                    while procs::status(pid).is_some() {
-                        tokio::time::sleep(LOOK_EVERY).await;
-                    }
-                    Exit::UNKNOWN
-                })
+                follow(pid, spec, futures_util::stream::empty(), gone(pid))
             }
         }
     }
@@ -135,4 +146,12 @@ impl Backend for Attached {
     fn roots(&self) -> Vec<Pid> {
         self.roots.values().copied().chain([Pid::this()]).collect()
     }
+}
+
+/// Waits for the end of a process whose status only its parent learns.
+async fn gone(pid: Pid) -> i32 {
+    while procs::status(pid).is_some() {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    Exit::UNKNOWN
 }

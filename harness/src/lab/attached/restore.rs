@@ -11,6 +11,7 @@ use nix::{
 
 use super::{
     discovery::{BALANCER, CONTROL_PLANE, WORKER, members},
+    envoy,
     haproxy::put_back,
 };
 use crate::{
@@ -25,6 +26,7 @@ use crate::{
 const CLUSTER_LABEL: &str = "chaos.attached.cluster";
 const NETWORK_LABEL: &str = "chaos.attached.network";
 const FILE_LABEL: &str = "chaos.attached.haproxy";
+const ENVOY_LABEL: &str = "chaos.attached.envoy";
 
 /// What putting a cluster back needs to know, kept in the labels of the run's own container.
 pub struct RestoreRecord {
@@ -33,6 +35,7 @@ pub struct RestoreRecord {
     pub network: String,
     /// The load balancer's file as it was found.
     pub balancer_file: Option<String>,
+    pub envoy_files: Option<envoy::Files>,
 }
 
 impl RestoreRecord {
@@ -42,12 +45,16 @@ impl RestoreRecord {
             cluster: label(CLUSTER_LABEL)?,
             network: label(NETWORK_LABEL)?,
             balancer_file: label(FILE_LABEL),
+            envoy_files: label(ENVOY_LABEL).and_then(|files| serde_json::from_str(&files).ok()),
         })
     }
 
     pub(super) fn labels(self) -> HashMap<String, String> {
         let file = self.balancer_file.map(|text| (FILE_LABEL.to_owned(), text));
+        let files =
+            self.envoy_files.map(|files| (ENVOY_LABEL.to_owned(), serde_json::json!(files).to_string()));
         file.into_iter()
+            .chain(files)
             .chain([(CLUSTER_LABEL.to_owned(), self.cluster), (NETWORK_LABEL.to_owned(), self.network)])
             .collect()
     }
@@ -65,6 +72,9 @@ impl RestoreRecord {
                 if let Some(original) = self.balancer_file.as_ref().filter(|_| role == BALANCER) {
                     results.push(put_back(engine, &id, root, original, owner).await);
                 }
+                if let Some(originals) = self.envoy_files.as_ref().filter(|_| role == BALANCER) {
+                    results.push(envoy::put_back(engine, &id, root, originals, owner).await);
+                }
                 errors.extend(
                     results.into_iter().filter_map(|result| Some(format!("{name}: {:#}", result.err()?))),
                 );
@@ -77,7 +87,11 @@ impl RestoreRecord {
 /// A container that has stopped has lost its namespace and its processes anyway.
 async fn free(root: Option<Pid>, name: &str, address: Option<IpAddr>, may_be_frozen: bool) -> Result<()> {
     let Some((root, address)) = root.zip(address) else { return Ok(()) };
-    for pid in Tool::CORE.iter().filter(|_| may_be_frozen).flat_map(|tool| procs::on_node(root, tool.name()))
+    for pid in Tool::CORE
+        .iter()
+        .chain([&Tool::Envoy])
+        .filter(|_| may_be_frozen)
+        .flat_map(|tool| procs::on_node(root, tool.name()))
     {
         if procs::status(pid).is_some_and(|status| status.stopped) {
             kill(pid, Signal::SIGCONT)?;

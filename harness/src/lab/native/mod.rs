@@ -29,7 +29,7 @@ impl Native {
     pub fn new(wiring: Wiring, visible: &[&Path]) -> Result<Self> {
         anyhow::ensure!(nix::unistd::getppid().as_raw() == 1, "a native lab only runs inside the sandbox");
         let scratch = mount_scratch(visible).context("cannot mount the lab's private tmpfs")?;
-        super::mount_hosts_file(&super::write_hosts_file(&wiring.hosts, &scratch)?)
+        super::bind(&super::write_hosts_file(&wiring.hosts, &scratch)?, "/etc/hosts".as_ref())
             .context("cannot put the nodes' names in the lab's /etc/hosts")?;
         Ok(Self { wiring, scratch })
     }

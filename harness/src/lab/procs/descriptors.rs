@@ -24,9 +24,16 @@ pub fn has_connection_from(pid: Pid, port: u16) -> bool {
         .any(|descriptor| matches!(descriptor.target, FDTarget::Socket(inode) if inodes.contains(&inode)))
 }
 
-/// The other end of each connection that it, or a descendant, has accepted and still holds.
-pub fn clients(root: Pid) -> Vec<SocketAddr> {
-    let Ok(process) = Process::new(root.as_raw()) else { return Vec::new() };
+/// The other end of each TCP connection that some processes hold.
+#[derive(Default)]
+pub struct Connections {
+    pub accepted: Vec<SocketAddr>,
+    pub opened: Vec<SocketAddr>,
+}
+
+/// Those of a process and its descendants.
+pub fn connections(root: Pid) -> Connections {
+    let Ok(process) = Process::new(root.as_raw()) else { return Connections::default() };
     let family = super::family(root).into_iter().filter_map(|pid| Process::new(pid.as_raw()).ok()?.fd().ok());
     let inodes: HashSet<u64> = family
         .flatten()
@@ -40,12 +47,16 @@ pub fn clients(root: Pid) -> Vec<SocketAddr> {
         .filter(|socket| inodes.contains(&socket.inode));
     let (listeners, connected): (Vec<_>, Vec<_>) = own.partition(|socket| socket.state == TcpState::Listen);
     let ports: HashSet<u16> = listeners.iter().map(|socket| socket.local_address.port()).collect();
-    let accepted = connected.into_iter().filter(|socket| ports.contains(&socket.local_address.port()));
-    accepted
-        .map(|socket| {
-            SocketAddr::new(socket.remote_address.ip().to_canonical(), socket.remote_address.port())
-        })
-        .collect()
+    let mut found = Connections::default();
+    for socket in connected {
+        let list = if ports.contains(&socket.local_address.port()) {
+            &mut found.accepted
+        } else {
+            &mut found.opened
+        };
+        list.push(SocketAddr::new(socket.remote_address.ip().to_canonical(), socket.remote_address.port()));
+    }
+    found
 }
 
 /// The kind of each TCP socket in a process's network namespace, by inode.

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod credentials;
+mod envoy;
 mod haproxy;
 mod kubelet;
 mod leave;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use serde_json::json;
 
-use self::{balancer::ForeignBalancer, haproxy::AdoptedHaproxy, kubelet::Kubelets};
+use self::{balancer::ForeignBalancer, envoy::AdoptedEnvoy, haproxy::AdoptedHaproxy, kubelet::Kubelets};
 pub use self::{credentials::credentials, leave::leave};
 use super::{Order, Provisioner};
 use crate::{
@@ -49,9 +50,10 @@ fn component(
         Program::APISERVER => Rc::new(Apiserver::new(run, supervisor.without_recording())),
         _ if program.is_balancer() => {
             let foreign = ForeignBalancer { supervisor, run: run.clone(), restarts: lab.discovered.restarts };
-            match lab.discovered.balancer_file.clone() {
-                Some(own_file) => Rc::new(AdoptedHaproxy::new(foreign, lab.clone(), own_file)),
-                None => Rc::new(foreign),
+            match (&lab.discovered.balancer_file, &lab.discovered.envoy_files) {
+                (Some(own), _) => Rc::new(AdoptedHaproxy::new(foreign, lab.clone(), own.clone())),
+                (None, Some(own)) => Rc::new(AdoptedEnvoy::new(foreign, lab.clone(), own)?),
+                (None, None) => Rc::new(foreign),
             }
         }
         _ => bail!("chaos cannot start {program} in an attached cluster"),

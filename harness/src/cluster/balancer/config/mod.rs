@@ -31,6 +31,16 @@ pub trait Syntax {
     /// Jinja templates, which get `port`, `ipv6` and `servers`.
     fn preset(&self, preset: Preset) -> &'static [&'static str];
 
+    /// The templates after a reload that gives these new ones.
+    fn merge(&self, _old: Vec<Template>, new: Vec<Template>) -> Vec<Template> {
+        new
+    }
+
+    /// Why no reload can take it from the old files to the new. A second line is a hint.
+    fn refuses_reload(&self, _old: &[Template], _new: &[Template]) -> Option<&'static str> {
+        None
+    }
+
     /// As much as it can make out. Whether the files are valid is for the program to say.
     fn outline(&self, files: &[Template]) -> Result<Outline, Diagnostic>;
 
@@ -39,8 +49,8 @@ pub trait Syntax {
         if address.is_ipv4() { address.to_string() } else { format!("[{address}]") }
     }
 
-    /// Gives each of these servers of a backend its weight, or with none takes it out.
-    fn weigh(&self, files: &mut [Template], backend: &Backend, weights: &[(&Server, Option<u16>)]);
+    /// Gives each of these servers its weight, or with none takes it out.
+    fn weigh(&self, files: &mut [Template], weights: &[(&Server, Option<u16>)]);
 
     /// Changes what works only on the user's own hosts, as little as will do.
     fn adapt(&self, files: Vec<Template>, conditions: Conditions<'_>) -> Config;
@@ -157,7 +167,7 @@ pub fn weigh(
         })
         .collect();
     if !weights.is_empty() {
-        syntax.weigh(files, backend, &weights);
+        syntax.weigh(files, &weights);
     }
     let lacking: Vec<String> = lacking.iter().map(ToString::to_string).collect();
     Ok((!lacking.is_empty() && !nodes.is_empty()).then(|| {
@@ -169,6 +179,17 @@ pub fn weigh(
             lacking.join(" or ")
         )
     }))
+}
+
+/// Why the load balancer cannot be reloaded from one recipe to another.
+pub fn refusal_to_reload(
+    old: &Recipe,
+    new: &Recipe,
+    scenario: &Scenario,
+    addresses: &BTreeMap<Node, IpAddr>,
+) -> Result<Option<&'static str>, Diagnostic> {
+    let syntax = syntax(scenario.cluster.load_balancer.kind());
+    Ok(syntax.refuses_reload(&fitted(old, scenario, addresses)?.0, &fitted(new, scenario, addresses)?.0))
 }
 
 /// The files as the lab runs them.

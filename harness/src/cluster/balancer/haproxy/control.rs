@@ -63,7 +63,7 @@ impl Control for Haproxy {
         Ok(())
     }
 
-    fn reason(&self, lines: &[String]) -> Option<String> {
-        master::reason(lines)
+    fn reasons(&self, lines: &[String]) -> Vec<String> {
+        master::reasons(lines)
     }
 }

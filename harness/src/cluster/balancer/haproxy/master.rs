@@ -168,9 +168,9 @@ pub fn alerts(lines: &[String]) -> Vec<String> {
 }
 
 /// The first few alerts, without those that only sum the others up.
-pub fn reason(lines: &[String]) -> Option<String> {
+pub fn reasons(lines: &[String]) -> Vec<String> {
     let alerts = alerts(lines).into_iter().filter(|alert| !alert.contains("found in configuration"));
-    Some(alerts.take(5).collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+    alerts.take(5).collect()
 }
 
 #[cfg(test)]

@@ -65,7 +65,7 @@ impl Syntax for HaproxySyntax {
         Ok(outline)
     }
 
-    fn weigh(&self, files: &mut [Template], _: &Backend, weights: &[(&Server, Option<u16>)]) {
+    fn weigh(&self, files: &mut [Template], weights: &[(&Server, Option<u16>)]) {
         let mut edits = Edits::default();
         let has_weight = regex(r"^(\S+\s+\S+\s.*?\sweight\s+)\d+");
         for (server, weight) in weights {

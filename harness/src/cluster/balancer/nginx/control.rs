@@ -43,7 +43,7 @@ impl Control for Nginx {
         connect(&self.0.instance.run, self.0.instance.node).await.map(drop)
     }
 
-    fn reason(&self, lines: &[String]) -> Option<String> {
-        Some(emergencies(lines).join("; ")).filter(|text| !text.is_empty())
+    fn reasons(&self, lines: &[String]) -> Vec<String> {
+        emergencies(lines)
     }
 }

@@ -94,7 +94,7 @@ impl Nginx {
 
     async fn connected(&self) -> Result<Vec<SocketAddr>> {
         let master = self.supervisor().pid()?;
-        Ok(spawn_blocking(move || procs::clients(master)).await?)
+        Ok(spawn_blocking(move || procs::connections(master).accepted).await?)
     }
 }
 

@@ -68,7 +68,7 @@ impl Syntax for NginxSyntax {
     }
 
     /// nginx has no weight of 0, but `down`.
-    fn weigh(&self, files: &mut [Template], _: &Backend, weights: &[(&Server, Option<u16>)]) {
+    fn weigh(&self, files: &mut [Template], weights: &[(&Server, Option<u16>)]) {
         let mut edits = Edits::default();
         for (server, weight) in weights.iter().filter(|(server, _)| !server.span.is_empty()) {
             let entry = &files[0].text[server.span.start..server.span.end - 1];

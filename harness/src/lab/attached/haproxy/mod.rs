@@ -1,4 +1,4 @@
-//! The file of an attached cluster's HAProxy. What a run writes is signed, so that only ours is replaced or put back.
+//! The file of an attached cluster's HAProxy.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use nix::{
     unistd::Pid,
 };
 
+use super::signature::{is_signed, may_replace, signature, signed};
 use crate::{
     lab::{
         docker::{Engine, Owner},
@@ -17,13 +18,7 @@ use crate::{
 };
 
 pub const FILE: &str = "/usr/local/etc/haproxy/haproxy.cfg";
-const SIGNED: &str = ". `chaos clean` puts the cluster's own file back.\n";
 const RELOAD_TRIES: usize = 3;
-
-/// The last line of any file that a run gives the load balancer.
-fn signature(owner: Owner) -> String {
-    format!("# Written by {}{SIGNED}", owner.name())
-}
 
 /// `None` if the container's first process is another program.
 pub(super) async fn own_file(engine: &Engine, id: &str, root: Pid, cluster: &str) -> Result<Option<String>> {
@@ -32,7 +27,7 @@ pub(super) async fn own_file(engine: &Engine, id: &str, root: Pid, cluster: &str
     }
     let text = engine.read(id, FILE).await.with_context(|| format!("in the load balancer of {cluster}"))?;
     ensure!(
-        !text.ends_with(SIGNED),
+        !is_signed(&text),
         "the load balancer of {cluster} has another run's file\n\
          wait for that run, or run `chaos clean`; if that finds nothing, put the cluster's own {FILE} back"
     );
@@ -48,15 +43,11 @@ pub(super) async fn overwrite(
 ) -> Result<()> {
     let found = engine.read(id, FILE).await?;
     let is_ours = found.ends_with(&signature(owner));
-    let wanted = format!("{}\n{}", text.trim_end(), signature(owner));
+    let wanted = signed(text, owner);
     if found == wanted || (own == Some(text) && !is_ours) {
         return Ok(());
     }
-    // As CAPD does when a machine joins.
-    ensure!(
-        is_ours || own == Some(&found),
-        "somebody else has written the load balancer's file since the run began, and it stays"
-    );
+    may_replace(&found, own, owner)?;
     engine.overwrite(id, FILE, &wanted).await
 }
 
@@ -71,7 +62,7 @@ pub(super) async fn put_back(
         return Ok(());
     }
     // Signed until it is in force, so that a second try knows that there is work left.
-    engine.overwrite(id, FILE, &format!("{}\n{}", original.trim_end(), signature(owner))).await?;
+    engine.overwrite(id, FILE, &signed(original, owner)).await?;
     match master {
         Some(master) => reload(master).await?,
         None => engine

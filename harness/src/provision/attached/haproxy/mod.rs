@@ -51,8 +51,7 @@ impl AdoptedHaproxy {
     fn adapt(&self, recipe: &Recipe) -> Result<Adapted> {
         let run = &self.balancer.run;
         let mut recipe = recipe.clone();
-        let lacks_a_backend = recipe.backends.len() < run.plan.scenario.cluster.control_planes.into();
-        if matches!(recipe.base, Base::Given(_)) && (lacks_a_backend || !recipe.weights.is_empty()) {
+        if matches!(recipe.base, Base::Given(_)) && recipe.changes_servers(&run.plan) {
             recipe.base = Base::Preset(Preset::default());
         }
         let addresses = run.addresses();
@@ -166,7 +165,7 @@ impl Control for AdoptedHaproxy {
         Ok(())
     }
 
-    fn reason(&self, lines: &[String]) -> Option<String> {
-        master::reason(lines)
+    fn reasons(&self, lines: &[String]) -> Vec<String> {
+        master::reasons(lines)
     }
 }
