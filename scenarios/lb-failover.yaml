@@ -1,14 +1,16 @@
 # What the load balancer's settings are worth when a backend goes, for clients that keep their connections and for
-# those that make new ones. Compare: chaos sweep lb-failover --vary preset=stock,hardened
+# those that make new ones. To compare:
+#   chaos sweep lb-failover --vary kind=haproxy,nginx,envoy --vary preset=stock,hardened
 version: 1
 name: lb-failover
-description: A graceful restart, a killed apiserver, a frozen one, and reloads.
+description: A graceful restart, a killed apiserver, a frozen one, a machine that vanishes, and reloads.
 vars:
+  kind: haproxy
   preset: hardened
 cluster:
   apiserver:
     args: [--shutdown-delay-duration=10s]
-  load_balancer: {preset: $preset}
+  load_balancer: {kind: $kind, preset: $preset}
 load:
   kept:
     requests: {rate: 20/s}
@@ -27,9 +29,14 @@ phases:
     for: 20s
     faults:
       - kill: {node: cp3, process: apiserver}
+  - name: powered off
+    for: 20s
+    faults:
+      - power_off: {node: follower}
   - name: reloads
-    for: 5s
+    # Long enough for an old worker to be ended after 10 s.
+    for: 15s
     faults:
       - reload: {}
-        every: 500ms
+        every: 1500ms
 checks: [error_rate < 2%]

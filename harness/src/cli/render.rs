@@ -50,7 +50,7 @@ pub fn main(args: &Args) -> Result<ExitStatus> {
         render(&recipe, &plan.scenario, addresses)?.into_iter().map(|file| (file.file, file.text)).collect()
     };
     for node in plan.topology.sharing() {
-        let keepalived = keepalived::config(&plan, node, addresses, "", keys.kind().tool().name())?;
+        let keepalived = keepalived::config(keepalived::Replica::on_paper(&plan, node, addresses))?;
         caveats.extend(keepalived.caveats);
         files.extend(args.adapted.then(|| (format!("keepalived.conf on {node}"), keepalived.text)));
     }

@@ -420,6 +420,7 @@ pub struct TrialStart {
 /// The kinds under which listening sockets, and other TCP sockets, are counted.
 pub const LISTENER: &str = "listener";
 pub const UNIX_SOCKET: &str = "unix socket";
+pub const UDP_SOCKET: &str = "udp socket";
 pub const TCP_SOCKET: &str = "tcp socket";
 
 impl Request {

@@ -26,12 +26,13 @@ use super::{docker::HOLDER, sandbox};
 pub const OUTSIDE: &str = "__beside";
 pub const INSIDE: &str = "__inside";
 const VARIABLE: &str = "CHAOS_BESIDE";
+const MAX_LOG: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct View {
     /// The file that takes the place of each of these words in a command.
     pub scripts: BTreeMap<String, PathBuf>,
-    /// Keeps what it last printed.
+    /// Takes what it prints.
     pub log: PathBuf,
 }
 
@@ -82,7 +83,10 @@ fn is_script(pid: i32) -> bool {
 /// Becomes the command.
 pub fn inside(command: &[OsString]) -> Result<i32> {
     let view: View = serde_json::from_str(&env::var(VARIABLE).context("this only runs inside a lab")?)?;
-    let log = File::create(&view.log)?;
+    let log = File::options().create(true).append(true).open(&view.log)?;
+    if log.metadata()?.len() > MAX_LOG {
+        log.set_len(0)?;
+    }
     unshare(CloneFlags::CLONE_NEWNS)?;
     sandbox::keep_mounts_private()?;
     sandbox::mount_proc()?;

@@ -90,7 +90,12 @@ impl Host {
     }
 
     pub async fn has(&self, address: IpAddr) -> bool {
-        self.namespace.netlink().interface_with(address).await.is_ok()
+        self.namespace.netlink().is_local(address).await
+    }
+
+    /// Whether its packets for an address go to another node now.
+    async fn sends_to(&self, address: IpAddr, other: &Self) -> bool {
+        self.namespace.netlink().neighbour(self.interface, address).await == Some(other.mac)
     }
 }
 

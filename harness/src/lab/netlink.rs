@@ -5,13 +5,14 @@ use std::{io, net::IpAddr};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt};
 use rtnetlink::{
-    Handle, LinkUnspec,
+    Handle, LinkUnspec, RouteMessageBuilder,
     packet_core::{NLM_F_ACK, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload},
     packet_route::{
-        RouteNetlinkMessage,
+        AddressFamily, RouteNetlinkMessage,
         address::AddressAttribute,
         link::{AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute},
-        neighbour::NeighbourAttribute,
+        neighbour::{NeighbourAttribute, NeighbourMessage},
+        route::RouteType,
     },
 };
 
@@ -78,11 +79,25 @@ impl Netlink {
         mac.context("an interface has no hardware address")
     }
 
+    /// Whether the address is the node's own. This and `neighbour` ask for one entry, since a socket serves only one
+    /// listing at a time.
+    pub async fn is_local(&self, address: IpAddr) -> bool {
+        let whole = if address.is_ipv4() { 32 } else { 128 };
+        let Ok(route) = RouteMessageBuilder::<IpAddr>::new().destination_prefix(address, whole) else {
+            return false;
+        };
+        let replies = self.request(RouteNetlinkMessage::GetRoute(route.build()), 0).await.unwrap_or_default();
+        matches!(&replies[..], [RouteNetlinkMessage::NewRoute(route)] if route.header.kind == RouteType::Local)
+    }
+
     /// The hardware address to which packets for an address go now.
-    pub async fn neighbour(&self, address: IpAddr) -> Option<[u8; 6]> {
-        let all: Vec<_> = self.0.neighbours().get().execute().try_collect().await.ok()?;
-        let destination = NeighbourAttribute::Destination(address.into());
-        let entry = all.into_iter().find(|entry| entry.attributes.contains(&destination))?;
+    pub async fn neighbour(&self, interface: u32, address: IpAddr) -> Option<[u8; 6]> {
+        let mut question = NeighbourMessage::default();
+        question.header.family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+        question.header.ifindex = interface;
+        question.attributes.push(NeighbourAttribute::Destination(address.into()));
+        let replies = self.request(RouteNetlinkMessage::GetNeighbour(question), 0).await;
+        let RouteNetlinkMessage::NewNeighbour(entry) = replies.ok()?.pop()? else { return None };
         entry.attributes.into_iter().find_map(|found| {
             if let NeighbourAttribute::LinkLayerAddress(mac) = found { mac.try_into().ok() } else { None }
         })

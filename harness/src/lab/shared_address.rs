@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::Result;
-use futures_util::TryStreamExt;
 use rtnetlink::packet_route::address::{AddressAttribute, AddressFlags};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpSocket;
@@ -17,7 +16,9 @@ use super::Host;
 /// Sets a node up as the guides do, so that its load balancer can listen on the address while another has it.
 pub async fn prepare(host: &Host) -> Result<()> {
     let family = if host.address.is_ipv4() { "ipv4" } else { "ipv6" };
-    host.namespace.enter(move || fs::write(format!("/proc/sys/net/{family}/ip_nonlocal_bind"), "1")).await?;
+    let set = move |name: &str, value: &str| fs::write(format!("/proc/sys/net/{family}/{name}"), value);
+    // A namespace starts with this host's setting. A node that forwards would pass on what clients send it in error.
+    host.namespace.enter(move || set("ip_nonlocal_bind", "1").and(set("conf/all/forwarding", "0"))).await?;
     if host.address.is_ipv6() {
         // VRRP is sent from a link-local address, which the lab's nodes lack.
         let own =
@@ -31,10 +32,10 @@ pub async fn prepare(host: &Host) -> Result<()> {
 
 /// Does nothing if the node does not have it.
 pub async fn remove(host: &Host, address: IpAddr) -> Result<()> {
-    let addresses = host.namespace.netlink().0.address();
-    let all: Vec<_> = addresses.get().execute().try_collect().await?;
-    for found in all.into_iter().filter(|one| one.attributes.contains(&AddressAttribute::Address(address))) {
-        addresses.del(found).execute().await?;
+    if host.has(address).await {
+        let addresses = host.namespace.netlink().0.address();
+        let mut entry = addresses.add(host.interface, address, if address.is_ipv4() { 32 } else { 128 });
+        addresses.del(entry.message_mut().clone()).execute().await?;
     }
     Ok(())
 }

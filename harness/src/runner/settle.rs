@@ -66,7 +66,9 @@ impl<'a> Settler<'a> {
             let Some(healed) = healed.filter(|_| self.is_served.get()) else { return Ok(()) };
             // After a reload, backends count as up until their first health check.
             if balancer::serves(&cluster.run, BRIEFLY).await.is_err() {
-                self.record_serving(healed, BRIEFLY).await;
+                // A client may still send to a replica that has given the shared address up.
+                let is_shared = !cluster.run.plan.topology.sharing().is_empty();
+                self.record_serving(healed, if is_shared { LIMIT } else { BRIEFLY }).await;
             }
             loads.settle(healed).await;
             Ok(())

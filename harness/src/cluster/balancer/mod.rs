@@ -87,7 +87,7 @@ pub trait HasClients {
     /// The clients whose connections it would time out if they stayed silent.
     async fn expiring(&self) -> Vec<SocketAddr>;
 
-    /// A kind of descriptor of which a process needs more the more workers or servers it has, and how many it needs now.
+    /// A kind of descriptor of which a process needs more the more threads, workers or servers it has, and how many.
     async fn overhead(&self, _role: BalancerRole) -> Option<(&'static str, u32)> {
         None
     }

@@ -51,9 +51,8 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
         );
         return Err(plan.blame(&format!("cluster/load_balancer/hosts/{host}"), message));
     }
-    let balancer = scenario.cluster.load_balancer.kind().tool().name();
     for node in plan.topology.sharing() {
-        let commands = keepalived::config(plan, node, &addresses, "", balancer)?.commands;
+        let commands = keepalived::config(keepalived::Replica::on_paper(plan, node, &addresses))?.commands;
         let missing =
             commands.into_iter().find(|(command, _)| tools::resolve(command.as_ref(), plan.dir()).is_none());
         missing.map_or(Ok(()), |(_, diagnostic)| Err(diagnostic))?;

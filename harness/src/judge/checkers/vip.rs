@@ -80,7 +80,12 @@ impl Checker for Vip {
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
-        let names = |holders: &[Node]| holders.iter().map(Node::to_string).collect::<Vec<_>>().join(" and ");
+        let names = |holders: &[Node]| match holders {
+            [others @ .., last] if !others.is_empty() => {
+                format!("{} and {last}", others.iter().map(Node::to_string).collect::<Vec<_>>().join(", "))
+            }
+            _ => holders.iter().map(Node::to_string).collect(),
+        };
         notes.for_each_phase(run, |phase| {
             let window = run.phase_window(phase);
             let mut holders: Vec<String> = self

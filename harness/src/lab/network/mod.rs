@@ -125,7 +125,7 @@ impl Network {
             let to = &self.hosts[&route.to];
             let mut destination = to.address;
             if let Some((address, _)) = self.shared.as_ref().filter(|_| self.shares(route.to))
-                && self.hosts[&route.from].namespace.netlink().neighbour(*address).await == Some(to.mac)
+                && self.hosts[&route.from].sends_to(*address, to).await
                 && to.has(*address).await
             {
                 destination = *address;

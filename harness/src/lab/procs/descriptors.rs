@@ -11,7 +11,7 @@ use procfs::{
     process::{FDTarget, Process},
 };
 
-use crate::history::{LISTENER, TCP_SOCKET, UNIX_SOCKET};
+use crate::history::{LISTENER, TCP_SOCKET, UDP_SOCKET, UNIX_SOCKET};
 
 /// Whether it holds a TCP connection whose other end has this port.
 pub fn has_connection_from(pid: Pid, port: u16) -> bool {
@@ -59,7 +59,7 @@ pub fn connections(root: Pid) -> Connections {
     found
 }
 
-/// The kind of each TCP socket in a process's network namespace, by inode.
+/// The kind of each socket in a process's network namespace, by inode.
 pub struct Sockets(HashMap<u64, &'static str>);
 
 impl Sockets {
@@ -70,8 +70,14 @@ impl Sockets {
             let listens = socket.path.is_some() && socket.state == procfs::net::UnixState::UNCONNECTED;
             (socket.inode, if listens { LISTENER } else { UNIX_SOCKET })
         });
+        let udp = process
+            .udp()
+            .into_iter()
+            .chain(process.udp6())
+            .flatten()
+            .map(|socket| (socket.inode, UDP_SOCKET));
         let kind = |state: TcpState| if state == TcpState::Listen { LISTENER } else { TCP_SOCKET };
-        Self(tcp.map(|socket| (socket.inode, kind(socket.state))).chain(unix).collect())
+        Self(tcp.map(|socket| (socket.inode, kind(socket.state))).chain(unix).chain(udp).collect())
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Status {
     /// The part of `resident` that is its own data, not a file's.
     pub anonymous: u64,
     pub stopped: bool,
+    pub threads: u32,
 }
 
 pub fn status(pid: Pid) -> Option<Status> {
@@ -33,6 +34,7 @@ pub fn status(pid: Pid) -> Option<Status> {
         resident: status.vmrss? * 1024,
         anonymous: status.rssanon? * 1024,
         stopped: status.state.starts_with('T'),
+        threads: status.threads as u32,
     })
 }
 

@@ -31,6 +31,7 @@ use crate::{
 
 /// For a bootstrap that has no admin interface.
 const ADMIN: &str = "127.0.0.1:19901";
+const UNKNOWN_FIELD: &str = "Unknown field: ";
 
 pub struct Envoy {
     supervisor: Supervisor,
@@ -64,13 +65,29 @@ impl Envoy {
             ]);
         }
         args.extend(run.plan.scenario.cluster.load_balancer.args.iter().cloned());
-        let spec = ProcessSpec { args: args.into_iter().map(Into::into).collect(), ..instance.spec() };
+        let spec = ProcessSpec {
+            args: args.into_iter().map(Into::into).collect(),
+            noted: &[UNKNOWN_FIELD],
+            ..instance.spec()
+        };
         let admin = Admin::new(run, instance.node, address);
         Ok(Self { supervisor: instance.supervisor(spec), instance, admin, files: RefCell::default() })
     }
 
     fn names(&self) -> Vec<&'static str> {
         self.files.borrow().iter().map(|(name, _)| *name).collect()
+    }
+
+    /// In a file of listeners or clusters Envoy skips them, so a mistyped setting is simply not in force.
+    fn note_unknown_fields(&self, process: &Process) {
+        for line in process.output().take_noted() {
+            // Its message ends with the name, and has spaces at random.
+            let said = line.split_whitespace().next_back().unwrap_or_default();
+            self.instance
+                .run
+                .recorder
+                .caveat(format!("Envoy skipped a field that it does not know: {said}."));
+        }
     }
 
     async fn connections(&self) -> Result<procs::Connections> {
@@ -109,6 +126,7 @@ impl Component for Envoy {
         };
         process.signal(Signal::SIGKILL);
         process.wait().await;
+        self.note_unknown_fields(&process);
         let words = match (complaints(&process.output().since(0)), exit) {
             (words, _) if !words.is_empty() => words,
             (_, Some(exit)) => exit.log_tail,
@@ -145,7 +163,9 @@ impl Reloads for Envoy {
         if let Some(why) = refusal_to_reload(&old, &change(old.clone()), &run.plan.scenario, addresses)? {
             anyhow::bail!("{}", why.replace('\n', "; "));
         }
-        reloader.reload(&self.supervisor, self, change, signal).await
+        let reloaded = reloader.reload(&self.supervisor, self, change, signal).await;
+        self.supervisor.process().inspect(|process| self.note_unknown_fields(process));
+        reloaded
     }
 
     fn reloader(&self) -> &Reloader {

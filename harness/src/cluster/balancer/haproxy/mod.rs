@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     cluster::{Component, Supervisor, eventually},
-    history::BalancerRole,
+    history::{BalancerRole, UDP_SOCKET},
     lab::procs,
     scenario::ProcessSelector,
 };
@@ -156,5 +156,11 @@ impl HasClients for Haproxy {
             clients.extend(self.master.expiring(worker).await.unwrap_or_default());
         }
         clients
+    }
+
+    /// Each thread opens a socket when it first sends a line to a log server.
+    async fn overhead(&self, role: BalancerRole) -> Option<(&'static str, u32)> {
+        let (process, _) = self.processes().into_iter().find(|(_, found)| *found == role)?;
+        Some((UDP_SOCKET, process.threads))
     }
 }

@@ -13,12 +13,30 @@ use crate::{
 /// The variable that names the file which a script makes to have keepalived stopped.
 pub const STOP_FILE: &str = "CHAOS_STOP_KEEPALIVED";
 
+/// The replica that a file is for.
+#[derive(Clone, Copy)]
+pub struct Replica<'a> {
+    pub plan: &'a Plan,
+    pub node: Node,
+    pub addresses: &'a BTreeMap<Node, IpAddr>,
+    /// The words that go before each script.
+    pub launcher: &'a str,
+    /// The name of its load balancer's process.
+    pub balancer: &'a str,
+    /// A Docker network with no way out drops it.
+    pub has_multicast: bool,
+}
+
+impl<'a> Replica<'a> {
+    /// For a file that is only looked at.
+    pub fn on_paper(plan: &'a Plan, node: Node, addresses: &'a BTreeMap<Node, IpAddr>) -> Self {
+        let balancer = plan.scenario.cluster.load_balancer.kind().tool().name();
+        Self { plan, node, addresses, launcher: "", balancer, has_multicast: true }
+    }
+}
+
 pub struct Adapter<'a> {
-    plan: &'a Plan,
-    node: Node,
-    addresses: &'a BTreeMap<Node, IpAddr>,
-    launcher: &'a str,
-    balancer: &'a str,
+    replica: Replica<'a>,
     /// The shared address, as the file has it.
     theirs: String,
     /// The replicas that this `unicast_peer` block has not named yet.
@@ -71,24 +89,18 @@ pub fn stand_ins(text: &str, balancer: &str, caveats: &mut IndexSet<String>) -> 
 }
 
 impl<'a> Adapter<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        node: Node,
-        addresses: &'a BTreeMap<Node, IpAddr>,
-        launcher: &'a str,
-        balancer: &'a str,
-    ) -> Self {
+    pub fn new(replica: Replica<'a>) -> Self {
         Self {
-            plan,
-            node,
-            addresses,
-            launcher,
-            balancer,
+            replica,
             theirs: String::new(),
             peers: Vec::new(),
             commands: Vec::new(),
             caveats: IndexSet::new(),
         }
+    }
+
+    fn others(&self) -> Vec<Node> {
+        self.replica.plan.topology.sharing().into_iter().filter(|node| *node != self.replica.node).collect()
     }
 
     pub fn adapt(&mut self, file: &Template) -> Result<String, Diagnostic> {
@@ -98,11 +110,20 @@ impl<'a> Adapter<'a> {
         let first = regex(r"(?m)^[^#!\n]*virtual_ipaddress\s*\{\s*(?:[#!].*\s*)*(\$\{\w+\}|[^\s/}]+)")
             .captures(&file.text);
         let Some(first) = first else {
+            let problem =
+                Problem::new(format!("it has no `virtual_ipaddress` for {} to share", self.replica.node));
             return Err(
-                file.blame(None, Problem::new("it has no `virtual_ipaddress` for the replicas to share"))
+                file.blame(None, problem.hint("to a template, the replicas' host names are lb1, lb2…"))
             );
         };
         self.theirs = first[1].to_owned();
+        let needs_peers =
+            !self.replica.has_multicast && !file.text.lines().any(|line| code(line).contains("unicast_peer"));
+        if needs_peers {
+            self.caveats.insert(
+                "keepalived sent VRRP to each peer: the run's Docker network has no multicast.".to_owned(),
+            );
+        }
         let mut text = String::new();
         let mut open: Vec<&str> = Vec::new();
         let mut last = "";
@@ -115,11 +136,27 @@ impl<'a> Adapter<'a> {
                 .filter(|part| !part.is_empty())
             {
                 match part {
-                    "{" => open.push(last),
+                    "{" => {
+                        open.push(last);
+                        if last == "vrrp_instance" && needs_peers {
+                            let peer =
+                                |node: &Node| format!(" unicast_peer {{ {} }}", self.replica.addresses[node]);
+                            text += &line[done..span_of(part, line).end];
+                            text.extend(self.others().iter().map(peer));
+                            if self.replica.addresses[&self.replica.node].is_ipv6() {
+                                // It would otherwise send from its link-local address, which that network drops too.
+                                text += &format!(
+                                    " unicast_src_ip {}",
+                                    self.replica.addresses[&self.replica.node]
+                                );
+                            }
+                            done = span_of(part, line).end;
+                        }
+                    }
                     "}" if open.pop() == Some("unicast_peer") && !self.peers.is_empty() => {
                         let problem = Problem::new(format!(
                             "`unicast_peer` names too few peers for {} replicas",
-                            self.plan.topology.sharing().len()
+                            self.replica.plan.topology.sharing().len()
                         ));
                         return Err(blame(problem.hint("lower `load_balancer.replicas`")));
                     }
@@ -153,12 +190,13 @@ impl<'a> Adapter<'a> {
         written: &str,
         blame: &dyn Fn(Problem) -> Diagnostic,
     ) -> Result<Option<String>, Diagnostic> {
-        let shared = self.addresses[&Node::LB];
+        let shared = self.replica.addresses[&Node::LB];
         let on_ours = regex(r"\b(dev\s+|label\s+)[^\s:]+")
             .replace_all(written, format!("${{1}}{INTERFACE}"))
             .into_owned();
         let without = |why: &str| (String::new(), format!("keepalived ran without `{written}`: {why}."));
         let (new, caveat) = match (block, words) {
+            ("virtual_ipaddress", [address]) if *address == shared.to_string() => return Ok(None),
             ("virtual_ipaddress", [address, ..]) if address.split('/').next() == Some(&self.theirs) => (
                 on_ours.replacen(address, &shared.to_string(), 1),
                 format!("The shared address was {shared}, in place of {address}."),
@@ -170,22 +208,15 @@ impl<'a> Adapter<'a> {
                 let new = self
                     .peers
                     .pop()
-                    .map(|node| written.replacen(peer, &self.addresses[&node].to_string(), 1));
+                    .map(|node| written.replacen(peer, &self.replica.addresses[&node].to_string(), 1));
                 (new.unwrap_or_default(), "keepalived's peers were the other replicas.".to_owned())
             }
             (_, ["unicast_peer"]) => {
-                self.peers = self
-                    .plan
-                    .topology
-                    .sharing()
-                    .into_iter()
-                    .rev()
-                    .filter(|node| *node != self.node)
-                    .collect();
+                self.peers = self.others().into_iter().rev().collect();
                 return Ok(None);
             }
             (_, [key @ ("unicast_src_ip" | "mcast_src_ip"), ..]) => (
-                format!("{key} {}", self.addresses[&self.node]),
+                format!("{key} {}", self.replica.addresses[&self.replica.node]),
                 format!("keepalived's `{key}` was each replica's own address."),
             ),
             ("track_interface", [name, ..]) | (_, ["interface" | "default_interface", name, ..])
@@ -204,11 +235,29 @@ impl<'a> Adapter<'a> {
                 without("faults on the network know a node by its own hardware address")
             }
             (_, ["include" | "net_namespace" | "enable_dbus", ..]) => without("it belongs to your hosts"),
-            (_, [key @ ("vrrp_track_process" | "track_bfd" | "bfd_instance"), ..]) => {
-                let problem = Problem::new(format!("`{key}` would see nothing in the lab, and never fail"));
-                return Err(blame(
-                    problem.hint("use a `vrrp_script`, such as `killall -0 NAME`, in its place"),
-                ));
+            // The kernel tells a namespace of no process events, so a script looks each second.
+            ("", ["vrrp_track_process", name]) => (
+                format!("vrrp_script {name}"),
+                format!(
+                    "keepalived followed `{name}` with a script that looks for {} each second.",
+                    self.replica.balancer
+                ),
+            ),
+            ("vrrp_track_process", words) => {
+                let seconds =
+                    words.get(1).and_then(|word| word.parse::<f64>().ok()).unwrap_or_default().ceil() as u32;
+                return Ok(match words[0] {
+                    "process" => {
+                        Some(self.launched("script", None, &format!("pidof {}", self.replica.balancer)))
+                    }
+                    "delay" | "terminate_delay" => Some(format!("fall {}", seconds.saturating_add(1))),
+                    "weight" => None,
+                    _ => Some(String::new()),
+                });
+            }
+            (_, ["track_process"]) => return Ok(Some("track_script".to_owned())),
+            (_, [key @ ("track_bfd" | "bfd_instance"), ..]) => {
+                return Err(blame(Problem::new(format!("the lab runs no BFD, so `{key}` would never fail"))));
             }
             ("", ["virtual_server", ..]) => {
                 self.caveats
@@ -240,8 +289,8 @@ impl<'a> Adapter<'a> {
         if command.starts_with('<') {
             return None;
         }
-        let command = stand_ins(&self.with_labs_address(command), self.balancer, &mut self.caveats);
-        let scripts = &self.plan.scenario.cluster.load_balancer.keepalived.scripts;
+        let command = stand_ins(&self.with_labs_address(command), self.replica.balancer, &mut self.caveats);
+        let scripts = &self.replica.plan.scenario.cluster.load_balancer.keepalived.scripts;
         let words: Vec<&str> =
             command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
         let is_given = words.iter().any(|word| scripts.contains_key(*word));
@@ -273,13 +322,13 @@ impl<'a> Adapter<'a> {
 
     fn launched(&self, key: &str, quote: Option<char>, command: &str) -> String {
         let quote = quote.unwrap_or('"');
-        format!("{key} {quote}{}{quote}", format!("{} {command}", self.launcher).trim_start())
+        format!("{key} {quote}{}{quote}", format!("{} {command}", self.replica.launcher).trim_start())
     }
 
     /// A script's text, with the lab's shared address where it has the file's.
     pub fn with_labs_address(&self, text: &str) -> String {
         let whole = regex(&format!(r"(^|[^\d.]){}(\D|$)", regex_lite::escape(&self.theirs)));
-        whole.replace_all(text, format!("${{1}}{}${{2}}", self.addresses[&Node::LB])).into_owned()
+        whole.replace_all(text, format!("${{1}}{}${{2}}", self.replica.addresses[&Node::LB])).into_owned()
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use regex_lite::Captures;
 use serde_json::Value;
 
-use super::adapt::{Adapter, code, stand_ins};
+use super::adapt::{Adapter, Replica, code, stand_ins};
 use crate::{
     cluster::balancer::template::{self, Inventory, regex, vars},
     scenario::{Diagnostic, IpFamily, Node, Plan, Preset, Problem, Scenario, Template},
@@ -20,14 +20,8 @@ pub struct Config {
     pub caveats: Vec<String>,
 }
 
-/// Each script in the file is run through `launcher`. `balancer` is the name of the load balancer's process.
-pub fn config(
-    plan: &Plan,
-    node: Node,
-    addresses: &BTreeMap<Node, IpAddr>,
-    launcher: &str,
-    balancer: &str,
-) -> Result<Config, Diagnostic> {
+pub fn config(replica: Replica<'_>) -> Result<Config, Diagnostic> {
+    let Replica { plan, node, addresses, balancer, .. } = replica;
     let keys = &plan.scenario.cluster.load_balancer;
     let index = usize::from(node.number()) - 1;
     let replicas = plan.topology.sharing();
@@ -44,7 +38,7 @@ pub fn config(
     };
     let file = if template::is_jinja(&file) { template::render_jinja(&file, &inventory)? } else { file };
     let file = Template { text: fill(&file, plan, index)?, ..file };
-    let mut adapter = Adapter::new(plan, node, addresses, launcher, balancer);
+    let mut adapter = Adapter::new(replica);
     let text = adapter.adapt(&file)?;
     refuse_unfilled(&Template { text: text.clone(), ..file }, &plan.scenario)?;
 
@@ -59,8 +53,7 @@ pub fn config(
         let text = adapter.with_labs_address(&fill(&script, plan, index)?);
         scripts.insert(path.clone(), stand_ins(&text, balancer, &mut adapter.caveats));
     }
-    let caveats =
-        if keys.keepalived.template.is_some() { adapter.caveats.into_iter().collect() } else { Vec::new() };
+    let caveats = adapter.caveats.into_iter().collect();
     Ok(Config { text, scripts, commands: adapter.commands, caveats })
 }
 

@@ -20,7 +20,7 @@ use async_trait::async_trait;
 use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{task::spawn_local, time::Instant};
 
-pub use self::config::config;
+pub use self::{adapt::Replica, config::config};
 use super::template::regex;
 use crate::{
     cluster::{Cluster, Component, Life, RunContext, Supervisor, poll},
@@ -54,7 +54,14 @@ impl Keepalived {
         let keys = &run.plan.scenario.cluster.load_balancer;
         let balancer =
             run.binaries.programs[&keys.kind().tool()].path.file_name().unwrap_or_default().to_string_lossy();
-        let config = config(&run.plan, node, &run.addresses(), &beside::launcher(), &balancer)?;
+        let config = config(Replica {
+            plan: &run.plan,
+            node,
+            addresses: &run.addresses(),
+            launcher: &beside::launcher(),
+            balancer: &balancer,
+            has_multicast: run.binaries.images.is_empty(),
+        })?;
         config.caveats.iter().for_each(|caveat| run.recorder.caveat(caveat));
 
         let name = format!("keepalived-{node}");
@@ -152,13 +159,23 @@ pub(super) async fn start_all(cluster: &Cluster) -> Result<()> {
         |name: &String| all.iter().all(|one| one.scripts.borrow().get(name) == Some(&false));
     let failing: Vec<String> =
         first.scripts.borrow().keys().filter(|name| fails_everywhere(name)).cloned().collect();
+    if holders.len() > 1 {
+        let names: Vec<String> = holders.iter().map(Node::to_string).collect();
+        run.recorder.doubt(None, format!(
+            "With no fault, the replicas do not agree on who holds the shared address: {} each have it. Compare their \
+             `virtual_router_id` and `authentication`.",
+            names.join(", ")
+        ));
+    }
     let why = format!(
-        "keepalived's script `{}` fails on every replica with no fault; see logs/keepalived-lb1-scripts.log",
+        "with no fault, `{}` failed on every replica of keepalived; see logs/keepalived-lb1-scripts.log",
         failing.join("`, `")
     );
     match (elected, failing.is_empty()) {
         (Ok(()), true) => {}
-        (Ok(()), false) => run.recorder.doubt(None, why + "."),
+        (Ok(()), false) => {
+            run.recorder.doubt(None, format!("The checks may not be those of production: {why}."))
+        }
         (Err(_), false) => bail!("no replica took the shared address: {why}"),
         (Err(_), true) => {
             let said = first

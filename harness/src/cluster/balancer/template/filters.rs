@@ -61,6 +61,14 @@ pub fn add(environment: &mut Environment<'_>) {
                 |key: Value| Ok(Value::from_pairs([("key", key.clone()), ("value", map.get_item(&key)?)]));
             map.try_iter()?.map(item).collect::<Result<Vec<Value>, Error>>()
         });
+        // The same in every run.
+        environment.add_filter(
+            name("random"),
+            |among: Value, start: Option<i64>, _: Rest<Value>| match among.as_i64() {
+                Some(end) => Ok(Value::from(end.midpoint(start.unwrap_or_default()))),
+                None => among.get_item_by_index(0),
+            },
+        );
         environment.add_filter(name("to_json"), minijinja::filters::tojson);
         environment.add_test(name("match"), |text: &str, pattern: &str| {
             compile(&format!("^(?:{pattern})")).map(|pattern| pattern.is_match(text))

@@ -83,7 +83,7 @@ fn explain(error: &Error, text: &str, missing: &[String], scenario: &Scenario) -
         (ErrorKind::WriteFailure, _) => Problem::new("the template gives more than 4MiB of text"),
         (ErrorKind::OutOfFuel, _) => Problem::new(format!("the template takes more than {FUEL} steps")),
         (ErrorKind::UnknownFilter | ErrorKind::UnknownTest | ErrorKind::UnknownFunction, _) => broken(error)
-            .hint("there are Jinja's own, and the filters of Ansible that docs/load-balancer.md lists"),
+            .hint("there are Jinja's own, and the filters of Ansible that docs/your-files.md lists"),
         (_, Some(name)) => ask_for(
             Problem::new(format!("`{name}` is undefined")),
             name,
