@@ -28,15 +28,15 @@ test-netem:
 
 test-e2e:
 	command -v google-chrome >/dev/null || scripts/need.sh chromium=chromium
-	scripts/need.sh python3=python3 faketime=faketime dnf=dnf rpmbuild=rpm createrepo_c=createrepo-c
+	scripts/need.sh python3=python3 pkill=procps faketime=faketime dnf=dnf rpmbuild=rpm createrepo_c=createrepo-c
 	dnf download --help >/dev/null 2>&1 || scripts/need.sh dnf-download=dnf-plugins-core
 	cargo run --locked --quiet -- tools install --etcd 3.4
-	cargo run --locked --quiet -- tools install
-	scripts/with-programs.sh helm -- cargo test --locked --test e2e -- --test-threads 1
+	cargo run --locked --quiet -- tools install nginx keepalived
+	scripts/with-programs.sh helm envoy -- cargo test --locked --test e2e -- --test-threads 1
 
 test-docker:
-	cargo run --locked --quiet -- tools install
-	scripts/test-docker.sh
+	cargo run --locked --quiet -- tools install nginx keepalived
+	scripts/with-programs.sh envoy -- scripts/test-docker.sh
 
 lint:
 	scripts/lint.sh
@@ -44,7 +44,7 @@ lint:
 # Repeated runs and long experiments. Some of them: make soak ONLY="reloads compare"
 soak: build
 	$(CHAOS) tools install
-	CHAOS=$(CHAOS) scripts/with-programs.sh helm kopf patroni -- scripts/soak.sh $(ONLY)
+	CHAOS=$(CHAOS) scripts/with-programs.sh helm envoy kopf patroni -- scripts/soak.sh $(ONLY)
 
 # Takes NIGHTLY, SCENARIOS, SHARD and KEEP; see docs/nightly.md.
 nightly: build

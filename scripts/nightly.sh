@@ -21,6 +21,11 @@ details=()
 for index in "${!scenarios[@]}"; do
   ((index % ${shard#*/} + 1 == ${shard%/*})) || continue
   name=$(basename "${scenarios[index]}" .yaml)
+  # A host that cannot reach Envoy's releases still runs the rest.
+  if [ -z "${SCENARIOS:-}" ] && grep -qs 'kind: envoy' "${scenarios[index]}" && ! "$chaos" tools install envoy; then
+    rows+=("| $name | not run: Envoy cannot be installed | |")
+    continue
+  fi
   out=$root/$name/$tonight
   verdicts=(pass FAIL "bad input" inconclusive "could not run")
   folders=("$root/$name")

@@ -158,10 +158,18 @@ weakness() {
   holds "of 3 fresh runs, those that failed" "$(answer shrunk 'a["reproduced"]')" -eq 3
 }
 
+# Prints the table in docs/load-balancer.md.
 presets() {
-  ask presets sweep lb-failover --vary preset=stock,hardened --repeat 3
-  holds "ten times the failed requests of hardened" "$(answer presets 'round(10 * a["points"][1]["metrics"]["errors"]["median"])')" \
+  ask presets sweep lb-failover --vary kind=haproxy,nginx,envoy --vary preset=stock,hardened --repeat 3
+  python3 scripts/soak/losses.py "$root/presets"
+  holds "ten times the failed requests of hardened HAProxy" "$(answer presets 'round(10 * a["points"][1]["metrics"]["errors"]["median"])')" \
     -le "$(answer presets 'round(a["points"][0]["metrics"]["errors"]["median"])')"
+}
+
+addresses() {
+  in_a_row 5 vip-failover vip-failover
+  in_a_row 5 vip-split-brain vip-split-brain
+  in_a_row 5 envoy-panic envoy-panic
 }
 
 busy() {
@@ -192,7 +200,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

@@ -27,5 +27,5 @@ fi
 
 scripts/need.sh docker-registry=docker-registry openssl=openssl curl=curl tc=iproute2 nsenter=util-linux ps=procps
 runner=()
-((${#as_root[@]} == 0)) || runner=(--config "target.'cfg(unix)'.runner = ['sudo', '--preserve-env', 'HOME=$HOME']")
+((${#as_root[@]} == 0)) || runner=(--config "target.'cfg(unix)'.runner = ['sudo', '--preserve-env', 'HOME=$HOME', 'PATH=$PATH']")
 cargo test "${runner[@]}" --locked --test e2e -- --test-threads 1 --ignored

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs real users' files, unchanged, from the folder given: RKE2's cluster template, kubeadm's HAProxy
-# configuration, kind's old boot file and a kind cluster.
+# Runs real users' files, unchanged, from the folder given: the load balancers and the keepalived of RKE2,
+# kubeadm, kubespray and kind, kind's old boot file and a kind cluster.
 set -euo pipefail
 
 chaos=$(realpath "${CHAOS:-$(command -v chaos)}")
@@ -39,10 +39,30 @@ expect 1 "$(rke2 9346)" "fail (whole run) errors{load=join} == 0" "pass (whole r
 # HAProxy 3.1 and later cap the memory themselves.
 code=1
 "$chaos" tools install | grep -E '^haproxy +(2\.|3\.0)' >/dev/null || code=0
-expect "$code" "vars: {APISERVER_DEST_PORT: 6443, APISERVER_SRC_PORT: 6443, HOST1_ID: cp1, HOST1_ADDRESS: cp1}
-cluster: {control_planes: 1, load_balancer: {template: $files/kubeadm-ha-haproxy.cfg}}
-phases: [{for: 3s}]
-checks: [errors == 0]" "kubeadm-ha-haproxy.cfg has no \`maxconn\`" "pass (whole run) errors == 0"
+# serving VARS KEYS COUNT: a scenario in which each of so many control planes must serve, also through a reload.
+serving() {
+  echo "vars: {$1}
+cluster: {control_planes: $3, load_balancer: {$2}}
+load: {api: {requests: {rate: 20/s, clients: 12}}}
+phases: [{for: 2s, faults: [{reload: {}, at: 1s}]}]
+checks: [errors == 0, $(seq -s, -f "'requests{node=cp%g} > 0'" "$3")]"
+}
+served="pass (whole run) errors == 0"
+
+# shellcheck disable=SC2016 # The scenario's vars fill it in.
+printf '#!/bin/sh\nexec curl -fks -m 2 https://localhost:${APISERVER_DEST_PORT}/healthz\n' >check.sh
+expect "$code" "$(serving "APISERVER_DEST_PORT: 8443, APISERVER_SRC_PORT: 6443, HOST1_ID: a, HOST1_ADDRESS: 10.0.0.1,
+  STATE: [MASTER, BACKUP], INTERFACE: ens3, ROUTER_ID: 51, PRIORITY: [101, 100], AUTH_PASS: 42, APISERVER_VIP: 10.0.0.9" \
+  "template: $files/kubeadm-ha-haproxy.cfg, replicas: 2, keepalived: {template: $files/kubeadm-keepalived.conf,
+  scripts: {/etc/keepalived/check_apiserver.sh: check.sh}}" 1)" "kubeadm-ha-haproxy.cfg has no \`maxconn\`" "$served"
+expect "$code" "$(serving "STATE: [MASTER, BACKUP], PRIORITY: [200, 100]" \
+  "template: $files/rke2-haproxy.cfg, replicas: 2, keepalived: {template: $files/rke2-keepalived.conf}" 3)" \
+  "10.10.10.52 is cp3" "$served" "pass (whole run) requests{node=cp"{1,2,3}
+for file in kubespray-haproxy.cfg.j2 kubespray-nginx.conf.j2; do
+  expect 0 "$(serving "kube_apiserver_port: 6443, ipv6_stack: false, loadbalancer_apiserver_keepalive_timeout: 5m,
+    loadbalancer_apiserver_healthcheck_port: 8081" "template: $files/$file" 3)" "the proxy on its own node"
+done
+expect 0 "$(serving "" "template: [$files/kind-envoy-lds.yaml.tmpl, $files/kind-envoy-cds.yaml.tmpl]" 3)" "1 reload worked"
 
 boot() { echo "{cluster: {control_planes: 1, load_balancer: {$1}}, phases: [{for: 1s}], checks: [errors == 0]}"; }
 stub=$files/kind-v0.17.0-boot-no-maxconn.cfg

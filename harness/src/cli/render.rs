@@ -53,6 +53,8 @@ pub fn main(args: &Args) -> Result<ExitStatus> {
         let keepalived = keepalived::config(keepalived::Replica::on_paper(&plan, node, addresses))?;
         caveats.extend(keepalived.caveats);
         files.extend(args.adapted.then(|| (format!("keepalived.conf on {node}"), keepalived.text)));
+        let scripts = keepalived.scripts.into_iter().filter(|_| args.adapted);
+        files.extend(scripts.map(|(path, text)| (format!("{path} on {node}"), text)));
     }
     plan.warnings.iter().for_each(|warning| note(&format!("warning: {}", one_line(warning))));
     for caveat in plan.notes.iter().chain(&caveats).collect::<IndexSet<_>>() {

@@ -38,14 +38,15 @@ pub async fn watch(cluster: Rc<Cluster>) {
         let backends_up = views.iter().flatten().map(count_up).min();
         recorder.record(Event::Balancer { t: recorder.now(), processes: processes.concat(), backends_up });
         for (index, servers) in views.into_iter().enumerate() {
-            for server in servers.into_iter().flatten() {
+            let servers = servers.unwrap_or_default();
+            for server in &servers {
                 let before = known.insert((index, server.backend.clone(), server.name.clone()), server.up);
-                if let Some(caveat) = untested(run, &server) {
+                if let Some(caveat) = untested(run, server, &servers) {
                     if before.is_none() {
                         recorder.caveat(caveat);
                     }
                 } else if before.unwrap_or(true) != server.up {
-                    let Server { backend, name, up, reason, .. } = server;
+                    let Server { backend, name, up, reason, .. } = server.clone();
                     recorder.record(Event::Backend { t: recorder.now(), backend, server: name, up, reason });
                 }
             }

@@ -14,7 +14,10 @@ use super::balancer::processes;
 use crate::{
     cluster::{Cluster, Component, poll},
     history::{BalancerProcess, BalancerRole, Event},
-    lab::sockets::{self, End},
+    lab::{
+        procs,
+        sockets::{self, End},
+    },
 };
 
 /// For connections to close and old workers to end, once the clients have left.
@@ -70,13 +73,14 @@ fn total(processes: &[BalancerProcess]) -> u32 {
     processes.iter().flat_map(|process| process.fds.values()).sum()
 }
 
-/// Resets its connections to these clients, and says how many were reset. Asking it to close them would not do, since
+/// Resets its connections that have one of these ends, and says how many were reset. Asking it to close them would not do, since
 /// it first waits to send what it has for them.
-async fn reset(balancer: Pid, clients: Vec<SocketAddr>) -> Result<u32> {
+async fn reset(balancer: Pid, ends: Vec<SocketAddr>) -> Result<u32> {
     spawn_blocking(move || {
         let mut count = 0;
         sockets::visit(&[balancer], |end: End| {
-            count += u32::from(clients.contains(&end.peer) && end.reset().is_ok());
+            count +=
+                u32::from((ends.contains(&end.peer) || ends.contains(&end.local)) && end.reset().is_ok());
             Ok(())
         })?;
         Ok(count)
@@ -111,6 +115,12 @@ async fn count(cluster: &Cluster, balancer: &dyn Component, expected: u32) -> Op
         match reset(pid, clients.expiring().await).await {
             Ok(count) => lingering = count,
             Err(error) => recorder.caveat(format!("Abandoned connections count as leaked: {error:#}.")),
+        }
+        // It now closes their other halves, and would wait for a timeout where the server has vanished too.
+        if lingering > 0 && poll(GOODBYE_LIMIT / 3, PAUSE, drained).await.is_err() {
+            let mut ends = procs::connections(pid).unanswered;
+            ends.retain(|end| end.port() != cluster.run.balancer_address().port());
+            let _ = reset(pid, ends).await;
         }
         // What has not gone by then is counted.
         let _ = poll(DRAIN_LIMIT - GOODBYE_LIMIT, PAUSE, drained).await;

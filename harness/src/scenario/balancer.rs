@@ -39,7 +39,9 @@ pub struct LoadBalancer {
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<Files>,
     /// The node for each address or host name in `template`; by default the API's servers are `cp1`… in their order.
+    /// `lb` is for the address that clients use, and `none` for a server that is gone.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "IndexMap<String, String>")]
     pub hosts: IndexMap<String, Node>,
     /// Gives a Go template only the fields that this program has.
     #[serde(skip_serializing_if = "is_default")]

@@ -47,6 +47,8 @@ pub type Nodes = OneOrMany<Selector>;
 
 impl Node {
     pub const CLIENT: Self = Self::new("client", 0);
+    /// In `hosts`, for a server that is gone.
+    pub const NONE: Self = Self::new("none", 0);
     pub const LB: Self = Self::new("lb", 0);
 
     pub const fn new(stem: &'static str, number: u16) -> Self {

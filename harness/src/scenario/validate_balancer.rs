@@ -9,7 +9,7 @@ pub fn keys(keys: &LoadBalancer, topology: &Topology) -> Checked {
         control_plane("backends", Selector::Node(node), topology)?;
     }
     for (host, &node) in &keys.hosts {
-        if node != Node::LB {
+        if ![Node::LB, Node::NONE].contains(&node) {
             control_plane(&format!("hosts/{host}"), Selector::Node(node), topology)?;
         }
     }

@@ -33,6 +33,10 @@ fn pid(container: &str) -> String {
     docker(&["inspect", "--format", "{{.State.Pid}}", container])
 }
 
+fn address(container: &str) -> String {
+    docker(&["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", container])
+}
+
 /// Each node's qdiscs, links and stopped processes, HAProxy's file, etcd's leader, the cluster's objects, the engine's.
 fn state() -> Vec<String> {
     let shell = |node: &str, script: &str| {
@@ -65,9 +69,7 @@ fn attached(phases: &str) -> Run {
 
 fn a_partition_stops_a_workers_request_and_names_the_path_that_stays_open() {
     let reaches = |from: &str, to: &str| {
-        let address =
-            docker(&["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", to]);
-        let url = format!("https://{address}:6443/livez");
+        let url = format!("https://{}:6443/livez", address(to));
         let curl = ["exec", from, "curl", "-sfk", "--noproxy", "*", "-m", "2", &url];
         Command::new("docker").args(curl).output().unwrap().status.success()
     };
@@ -115,12 +117,60 @@ fn the_kubelets_restarts_are_told_from_a_crash() {
         .says("findings", "| life 1 of kube-apiserver");
 }
 
+/// As in kind, a shell runs it on files, and starts it again when it fails.
+fn kinds_envoy_is_reloaded_and_watched_and_put_back() {
+    let rendered = Place::new().chaos(&["render", "envoy-panic", "--adapted", "--set", "preset=stock"]);
+    let mut place = Place::new();
+    for part in rendered.exits(0).stdout.split("# ==> ").skip(1) {
+        let (name, text) = part.split_once(" <==\n").unwrap();
+        let admin = r#""admin": {"address": {"socket_address": {"address": "0.0.0.0", "port_value": 10000}}}, "node""#;
+        let mut text = text.replace("/dev/shm/chaos/lb", "/home/envoy").replace("\"node\"", admin);
+        for (index, node) in NODES[..3].iter().enumerate() {
+            text = text.replace(&format!("10.213.0.1{}", index + 1), &address(node));
+        }
+        place = place.with(name, text);
+    }
+    let files = || ["cds.yaml", "lds.yaml"].map(|name| place.read(name));
+    let before = files();
+    let envoy = tools::which("envoy").unwrap().canonicalize().unwrap();
+    let mut args = ["run", "--detach", "--name", BALANCER, "--network", NAME].map(str::to_owned).to_vec();
+    args.extend([
+        format!("--label=io.x-k8s.kind.cluster={NAME}"),
+        "--label=io.x-k8s.kind.role=external-load-balancer".to_owned(),
+        format!("--volume={}:/home/envoy", place.0.display()),
+        format!("--volume={}:/envoy:ro", envoy.display()),
+        format!("--volumes-from={}:ro", NODES[0]),
+        bare_image("sleep", "sleep"),
+    ]);
+    let script = "until /envoy -c /home/envoy/envoy.yaml --disable-hot-restart; do sleep 1; done";
+    docker(&["rm", "--force", "--volumes", BALANCER]);
+    docker(&[args.iter().map(String::as_str).collect(), vec!["sh", "-c", script]].concat());
+    let log = || Ended::from(Command::new("docker").args(["logs", BALANCER]).output().unwrap()).stderr;
+    wait_until("Envoy serves", || log().contains("starting workers"));
+
+    attached(
+        "phases:
+  - {for: 1s, faults: [reload: {}, {reload: {weights: {cp1: 0}}, at: 500ms}], checks: [lb.reloads == 2, lb.backends_up == 3]}
+  - {for: 1s, faults: [reload: {append: '  connect_timeout: -1s'}]}
+  - {for: 1s, faults: [freeze: {node: lb}]}",
+    )
+    .fails_on(&["lb.failed_reloads == 0"])
+    .says("findings", "duration");
+    assert_eq!(files(), before);
+
+    let running = Place::new().with("s.yaml", format!("{LOAD}phases: [{{for: 60s}}]"));
+    let child = running.command(&ATTACH).spawn().unwrap();
+    wait_until("it plays", || has_recorded(&running, r#""event":"trial""#));
+    docker(&["exec", BALANCER, "pkill", "-KILL", "-x", "envoy"]);
+    Run::read(running, child.wait_with_output().unwrap().into()).fails_on(&["lb.crashes == 0"]);
+}
+
 /// One test, since its steps share a cluster and the last two change it.
 #[test]
 #[ignore = "needs Docker: make test-docker"]
 fn a_run_leaves_a_look_alike_cluster_as_it_found_it() {
     let (_turn, stub) = (turn(), format!("global\n  maxconn 100\n{STUB}"));
-    let _images = ["haproxy", "envoy"]
+    let _images = ["haproxy", "other"]
         .map(|program| balancer_image(&format!("chaos-test/{program}"), program, &stub, &[]));
     let _cluster = (
         Undo::of(&[&["rm", "--force", "--volumes"], &NODES[..]].concat()),
@@ -200,7 +250,9 @@ fn a_run_leaves_a_look_alike_cluster_as_it_found_it() {
 
     assert_eq!(fs::read_to_string(format!("/proc/{}/root{CONFIG}", pid(BALANCER))).unwrap(), newer);
 
-    // To chaos, kind's Envoy is any load balancer that is not called haproxy.
+    kinds_envoy_is_reloaded_and_watched_and_put_back();
+
+    // To chaos, this is a program that it does not know.
     docker(&["rm", "--force", "--volumes", BALANCER]);
     let labels = [
         &format!("--label=io.x-k8s.kind.cluster={NAME}"),
@@ -211,7 +263,7 @@ fn a_run_leaves_a_look_alike_cluster_as_it_found_it() {
         &[
             &["run", "--detach", "--name", BALANCER, "--network", NAME, &volume],
             &labels[..],
-            &["chaos-test/envoy"],
+            &["chaos-test/other"],
         ]
         .concat(),
     );

@@ -40,6 +40,22 @@ fn the_main_scenarios_find_what_they_find_natively_and_leave_nothing() {
     assert_eq!(inventory(), before);
 }
 
+#[test]
+#[ignore = "needs Docker: make test-docker"]
+fn nginx_and_envoy_run_in_containers_behind_keepalived() {
+    let before = inventory();
+    for kind in ["nginx", "envoy"] {
+        let scenario = format!(
+            "cluster: {{control_planes: 1, load_balancer: {{kind: {kind}, preset: hardened, replicas: 2}}}}
+phases: [{{for: 1s, faults: [reload: {{}}]}}, {{for: 3s, faults: [power_off: {{node: vip-holder, for_good: true}}]}}]
+checks: [lb.reloads == 1, vip.holders == 1]"
+        );
+        let run = Run::in_place(Place::new().with("s.yaml", scenario), &["s.yaml", "--backend", "docker"]);
+        run.exits(0).says("findings", "The shared address went from lb");
+    }
+    assert_eq!(inventory(), before);
+}
+
 struct Registry(Child, String);
 
 impl Registry {

@@ -1,4 +1,4 @@
-//! End to end, with real etcd, kube-apiserver and HAProxy. `chaos tools install` must have run.
+//! End to end, with real etcd, kube-apiserver, load balancers and keepalived. `make test-e2e` installs them.
 //!
 //! One cluster runs at a time, and tests that can share a run do.
 
@@ -11,6 +11,7 @@ mod engine;
 mod external;
 mod faults;
 mod hosts;
+mod kinds;
 mod main_job;
 mod manifests;
 mod mishaps;
@@ -19,6 +20,7 @@ mod not_passing;
 mod programs;
 mod reports;
 mod run;
+mod shared_address;
 mod studies;
 #[path = "../support/mod.rs"]
 mod support;

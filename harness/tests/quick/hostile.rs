@@ -233,6 +233,31 @@ fn damaged_scenarios_are_refused_or_survive_being_written_again() {
 }
 
 #[test]
+fn damaged_files_of_each_kind_crash_nothing() {
+    let place = Place::new();
+    let texts = ["nginx/hardened.conf", "envoy/hardened-cds.yaml", "keepalived/hardened.conf"];
+    let vars = "{port: 1, ipv6: false, priority: 1, address: 1.1.1.1, balancer: é, servers: [{address: 'é:6443', host: é, port: 6443}]}";
+    let lds = repository("templates/envoy/stock-lds.yaml").display().to_string();
+    let keys = [
+        "template: f".to_owned(),
+        format!("template: ['{lds}', f]"),
+        "replicas: 2, keepalived: {template: f}".to_owned(),
+    ];
+    for (text, keys) in texts.into_iter().zip(keys) {
+        let phases = "[{for: 1s, faults: [reload: {weights: {cp1: 2}}]}]";
+        let scenario = format!("{{vars: {vars}, cluster: {{load_balancer: {{{keys}}}}}, phases: {phases}}}");
+        let source = Source { label: "s".into(), text: scenario, folder: Folder::Disk(place.0.clone()) };
+        let prepare = |text: &str| {
+            std::fs::write(place.0.join("f"), format!("#jinja2: trim_blocks: False\n{text}")).unwrap();
+            Prepared::new(&source, &Overrides::default()).map(drop).map_err(|error| error.to_string())
+        };
+        let whole = files(&[&format!("templates/{text}")]);
+        assert_eq!(prepare(&whole[0]), Ok(()));
+        fuzz(&whole, 100, |text| drop(prepare(text)));
+    }
+}
+
+#[test]
 fn damaged_templates_replies_pages_and_arguments_crash_nothing() {
     let base =
         Prepared::new(&Source::find("lb-custom-template").unwrap()[0], &Overrides::default()).unwrap().plan;

@@ -224,3 +224,29 @@ fn downloads_go_through_a_proxy_and_trust_a_companys_own_authority() {
     install(&place, &[], &env).exits(0).prints("kube-apiserver 1.34.9");
     assert_eq!(log.lock().unwrap()[0], mirror.to_string());
 }
+
+#[test]
+fn envoy_comes_from_its_makers_when_it_is_asked_for_or_first_needed() {
+    let mut files = releases();
+    for version in ["1.36.2", "1.38.3"] {
+        let envoy = script(&format!("envoy  version: 0a1b/{version}/Clean/RELEASE/BoringSSL"));
+        let release = format!("/github.com/envoyproxy/envoy/releases/download/v{version}");
+        let build = format!("{version}-linux-{}", if ARCH == "arm64" { "aarch_64" } else { "x86_64" });
+        let sums = format!(
+            "-----BEGIN PGP SIGNED MESSAGE-----\n\n00  /tmp/bin/envoy-contrib-{build}\n{}  /tmp/bin/envoy-{build}\n",
+            checksum(&envoy)
+        );
+        files.extend([
+            (format!("{release}/checksums.txt.asc"), sums.into()),
+            (format!("{release}/envoy-{build}"), envoy),
+        ]);
+    }
+    let (env, _) = mirror(files);
+    let place = Place::new();
+    assert!(!install(&place, &[], &env).exits(0).stdout.contains("\nenvoy "));
+    // These programs only print their versions, so the run ends there.
+    chaos(&place, &["run", "envoy-panic"], &env).complains("getting envoy from");
+    install(&place, &["envoy"], &env).exits(0).prints("envoy 1.36.2");
+    install(&place, &["--envoy", "1.38.3"], &env).exits(0).prints("envoy 1.38.3");
+    install(&place, &["--envoy", "1.39"], &env).exits(4).complains("whole version");
+}

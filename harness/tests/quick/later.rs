@@ -73,10 +73,10 @@ fn damage_is_still_refused() {
 
 #[test]
 fn the_crash_of_an_unknown_program_keeps_the_run_from_passing() {
-    let stop = json!({"program": "envoy", "node": "lb2", "asked": false, "exit": {"status": 1, "last_words": [], "oom": true}});
+    let stop = json!({"program": "traefik", "node": "lb2", "asked": false, "exit": {"status": 1, "last_words": [], "oom": true}});
     report(|story| _ = story.at(11.0, "stopped", stop))
         .exits(3)
-        .prints("envoy on lb2 stopped unasked")
+        .prints("traefik on lb2 stopped unasked")
         .prints("`exit.oom`");
 }
 

@@ -31,6 +31,26 @@ fn each_dialect_gets_the_values_it_expects() {
 }
 
 #[test]
+fn a_pinned_dialect_has_only_its_own_fields_and_functions() {
+    let pinned = |dialect: &str, code: &str| {
+        let template = format!("{{{{ range $b := .BackendServers }}}}{{{{ {code} }}}}{{{{ end }}}}");
+        render(&template, &format!("    dialect: {dialect}\n  control_planes: 1"), &[])
+    };
+    pinned("kind", "(hostPort $b).host").exits(0).prints("10.213.0.11");
+    pinned("capd-1.9", "$b.Weight").exits(0).prints("100");
+    for (dialect, code) in [
+        ("kind", "$.FrontendControlPlanePort"),
+        ("kind", "JoinHostPort $b 1"),
+        ("capd-1.6", "$.ControlPlanePort"),
+        ("capd-1.6", "$b.Address"),
+        ("capd-1.9", "hostPort $b"),
+        ("capd-1.9", "$.Vars"),
+    ] {
+        pinned(dialect, code).exits(2).complains("lb.cfg:1");
+    }
+}
+
+#[test]
 fn vars_are_filled_in_and_stay_text() {
     let template = "listen ${NAME} {{ .Vars.NAME }} ${odd} ${PORT:=1} \"${HAPROXYS}\" # ${ALSO}\n";
     assert_eq!(
@@ -115,14 +135,21 @@ fn a_literal_pid_gets_a_warning() {
 
 #[test]
 fn each_line_in_which_hardened_differs_says_what_it_prevents() {
-    let preset =
-        |name: &str| Place::new().chaos(&["render", "lb-reload", "--set", &format!("preset={name}")]).stdout;
-    let (stock, hardened) = (preset("stock"), preset("hardened"));
-    let lines: Vec<&str> = hardened.lines().collect();
-    let differing: Vec<_> = lines
-        .windows(2)
-        .filter(|pair| !pair[1].trim().starts_with('#') && !stock.lines().any(|line| line == pair[1]))
-        .collect();
-    assert!(differing.len() >= 5);
-    differing.iter().for_each(|pair| assert!(pair[0].trim().starts_with("# Prevents"), "{}", pair[1]));
+    for kind in ["haproxy", "nginx", "envoy"] {
+        let preset = |name: &str| {
+            let [kind, preset] = [format!("kind={kind}"), format!("preset={name}")];
+            Place::new()
+                .chaos(&["render", "vip-failover", "--adapted", "--set", &kind, "--set", &preset])
+                .stdout
+        };
+        let stock = preset("stock");
+        let hardened = preset("hardened");
+        let lines: Vec<&str> = hardened.lines().collect();
+        let differing: Vec<_> = lines
+            .windows(2)
+            .filter(|pair| !pair[1].trim().starts_with('#') && !stock.lines().any(|line| line == pair[1]))
+            .collect();
+        assert!(differing.len() >= 10);
+        differing.iter().for_each(|pair| assert!(pair[0].trim().starts_with("# Prevents"), "{}", pair[1]));
+    }
 }

@@ -37,7 +37,9 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
         }
         recipes.push(next);
     }
-    let mut unseen: Vec<&String> = hosts.keys().collect();
+    // The shared address may be only in keepalived's file.
+    let is_shared = |host: &String| hosts[host] == Node::LB && !plan.topology.sharing().is_empty();
+    let mut unseen: Vec<&String> = hosts.keys().filter(|host| !is_shared(host)).collect();
     for recipe in recipes.iter().chain(&Recipe::boot(plan)) {
         let files = render(recipe, scenario, &addresses)?;
         unseen.retain(|host| files.iter().all(|file| !file.text.contains(*host)));
@@ -51,8 +53,17 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
         );
         return Err(plan.blame(&format!("cluster/load_balancer/hosts/{host}"), message));
     }
+    let mut first = None;
     for node in plan.topology.sharing() {
-        let commands = keepalived::config(keepalived::Replica::on_paper(plan, node, &addresses))?.commands;
+        let keepalived::Config { theirs, commands, .. } =
+            keepalived::config(keepalived::Replica::on_paper(plan, node, &addresses))?;
+        let first = first.get_or_insert(theirs.clone());
+        if *first != theirs {
+            let message = format!(
+                "the replicas would share no address: lb1's file has {first}, and {node}'s has {theirs}"
+            );
+            return Err(plan.blame("cluster/load_balancer/keepalived/template", message));
+        }
         let missing =
             commands.into_iter().find(|(command, _)| tools::resolve(command.as_ref(), plan.dir()).is_none());
         missing.map_or(Ok(()), |(_, diagnostic)| Err(diagnostic))?;

@@ -29,7 +29,7 @@ pub fn is_api(run: &RunContext, server: &Server) -> bool {
 }
 
 /// A caveat for a server that is down only because the lab has nothing there.
-pub fn untested(run: &RunContext, server: &Server) -> Option<String> {
+pub fn untested(run: &RunContext, server: &Server, all: &[Server]) -> Option<String> {
     let backend = &server.backend;
     let Some(address) = server.address else {
         return Some(format!(
@@ -48,6 +48,12 @@ pub fn untested(run: &RunContext, server: &Server) -> Option<String> {
     {
         return Some(format!(
             "The load balancer's server {backend}/{} went untested: {address} is no control plane of the lab.",
+            server.name
+        ));
+    }
+    if !is_api(run, server) && all.iter().any(|other| other.backend == *backend && is_api(run, other)) {
+        return Some(format!(
+            "The load balancer's server {backend}/{} has the port {port}, unlike the others there, so it reached no apiserver.",
             server.name
         ));
     }

@@ -50,6 +50,12 @@ impl Pki {
             let hosts = ours.chain(common).chain([service.to_string()]).collect();
             servers.push((node, issue(&node.to_string(), None, hosts)?));
         }
+        // For a load balancer's own pages, in the one file that all kinds can read.
+        issue("lb", None, vec![Node::LB.to_string(), addresses[&Node::LB].to_string()])?;
+        fs::write(
+            folder.join("lb.pem"),
+            [fs::read(folder.join("lb.crt"))?, fs::read(folder.join("lb.key"))?].concat(),
+        )?;
         for tool in Tool::CONTROLLERS {
             if topology
                 .group(Group::ControlPlanes)

@@ -29,6 +29,8 @@ pub fn has_connection_from(pid: Pid, port: u16) -> bool {
 pub struct Connections {
     pub accepted: Vec<SocketAddr>,
     pub opened: Vec<SocketAddr>,
+    /// Their own end of each on which something sent is not acknowledged.
+    pub unanswered: Vec<SocketAddr>,
 }
 
 /// Those of a process and its descendants.
@@ -48,13 +50,15 @@ pub fn connections(root: Pid) -> Connections {
     let (listeners, connected): (Vec<_>, Vec<_>) = own.partition(|socket| socket.state == TcpState::Listen);
     let ports: HashSet<u16> = listeners.iter().map(|socket| socket.local_address.port()).collect();
     let mut found = Connections::default();
+    let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
     for socket in connected {
+        found.unanswered.extend((socket.tx_queue > 0).then(|| canonical(socket.local_address)));
         let list = if ports.contains(&socket.local_address.port()) {
             &mut found.accepted
         } else {
             &mut found.opened
         };
-        list.push(SocketAddr::new(socket.remote_address.ip().to_canonical(), socket.remote_address.port()));
+        list.push(canonical(socket.remote_address));
     }
     found
 }

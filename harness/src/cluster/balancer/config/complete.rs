@@ -3,18 +3,30 @@
 use std::num::NonZeroU16;
 
 use super::{Fit, Recipe, render, syntax};
-use crate::scenario::{ClusterSpec, Diagnostic, Placement, Plan, Problem, with_front};
+use crate::scenario::{ClusterSpec, Diagnostic, FaultKind, Placement, Plan, Problem, with_front};
 
 /// The cluster's keys, and what to say of them.
 pub fn complete(plan: &Plan) -> Result<(ClusterSpec, Vec<String>), Diagnostic> {
     let mut cluster = plan.scenario.cluster.clone();
     let mut notes = Vec::new();
-    if cluster.load_balancer.template.is_none() {
-        return Ok((cluster, notes));
-    }
     let addresses = with_front(plan.topology.addresses());
     let syntax = syntax(cluster.load_balancer.kind());
     let fit = Fit { cluster: &plan.scenario.cluster, addresses: &addresses, syntax };
+    if cluster.load_balancer.template.is_none() {
+        // The first file is then one that a reload brings, which may well be broken.
+        let first = plan.scenario.faults().find_map(|kind| match kind {
+            FaultKind::Reload(keys) if keys.template.is_some() => {
+                Some(Recipe::initial(plan).changed(plan, keys))
+            }
+            _ => None,
+        });
+        if let Some(recipe) = first {
+            let files = render(&recipe, &plan.scenario, &addresses)?;
+            let outline = syntax.outline(&files).unwrap_or_default();
+            cluster.load_balancer.hosts = fit.hosts(outline.api(&cluster), &files, true)?;
+        }
+        return Ok((cluster, notes));
+    }
     let files = render(&Recipe::initial(plan), &plan.scenario, &addresses)?;
     let outline = syntax.outline(&files)?;
     let Some(api) = outline.api(&cluster) else {
@@ -27,7 +39,7 @@ pub fn complete(plan: &Plan) -> Result<(ClusterSpec, Vec<String>), Diagnostic> {
         return Err(server.address.blame(&files, problem));
     };
     let first = &api.backend.servers[0].address;
-    let hosts = fit.hosts(Some(api), &files)?;
+    let hosts = fit.hosts(Some(api), &files, true)?;
     if api
         .backend
         .servers
@@ -66,6 +78,12 @@ pub fn complete(plan: &Plan) -> Result<(ClusterSpec, Vec<String>), Diagnostic> {
         notes
             .push(format!("Clients use port {port}, where the frontend for `{}` listens.", api.backend.name));
         keys.port = port;
+    }
+    if api.binds(keys.port.get()).next().is_none() {
+        notes.push(format!(
+            "`load_balancer.port` is {}, and the frontend for `{}` listens on another.",
+            keys.port, api.backend.name
+        ));
     }
     if keys.on.is_none()
         && keys.replicas.is_none()

@@ -36,17 +36,21 @@ impl Fit<'_> {
     }
 
     /// The node for each of the user's hosts: as `hosts` says, and then the free control planes in their order.
+    ///
+    /// After the first file a node stays its host's, so that a later file with a wrong address is wrong here too.
     pub fn hosts(
         &self,
         api: Option<Api<'_>>,
         files: &[Template],
+        is_first: bool,
     ) -> Result<IndexMap<String, Node>, Diagnostic> {
         let mut hosts = self.cluster.load_balancer.hosts.clone();
         let Some(api) = api else { return Ok(hosts) };
         let servers = || api.backend.servers.iter().map(|server| &server.address);
-        let taken: HashSet<Node> = servers()
+        let mut taken: HashSet<Node> = servers()
             .filter_map(|server| hosts.get(&server.host).copied().or(self.node_at(server)))
             .collect();
+        taken.extend(hosts.values().filter(|_| !is_first));
         let mut free =
             (1..=self.cluster.control_planes).map(Node::control_plane).filter(|node| !taken.contains(node));
         let names_nodes = servers().any(|server| self.node_at(server).is_some());
@@ -54,12 +58,16 @@ impl Fit<'_> {
             if hosts.contains_key(&server.host) {
                 continue;
             }
-            match free.next() {
-                Some(node) => _ = hosts.insert(server.host.clone(), node),
-                // In a file that was written for the lab, it is meant to be a dead one.
-                None if names_nodes && server.host.parse::<Node>().is_err() => {}
-                None => return Err(server.blame(files, self.too_many(api))),
-            }
+            // In a file that was written for the lab, one too many is meant to be a dead one.
+            let may_be_dead = !is_first || (names_nodes && server.host.parse::<Node>().is_err());
+            let node = free.next().or(may_be_dead.then_some(Node::NONE));
+            hosts.insert(server.host.clone(), node.ok_or_else(|| server.blame(files, self.too_many(api)))?);
+        }
+        if is_first
+            && let Some(bind) = api.frontend.binds.iter().find(|bind| self.is_foreign(bind))
+            && !hosts.values().any(|node| *node == Node::LB)
+        {
+            hosts.entry(bind.host.clone()).or_insert(Node::LB);
         }
         Ok(hosts)
     }
@@ -72,7 +80,9 @@ impl Fit<'_> {
             api.backend.name, self.cluster.control_planes
         ));
         if count <= MAX_CONTROL_PLANES.into() {
-            problem.hint(format!("give `cluster` the key `control_planes: {count}`"))
+            problem
+                .hint(format!("give `cluster` the key `control_planes: {count}`"))
+                .hint("or say which is gone, under `load_balancer`: hosts: {ADDRESS: none}")
         } else {
             problem.hint(format!(
                 "a cluster has at most {MAX_CONTROL_PLANES}; give several servers one node with `hosts`"
@@ -84,12 +94,13 @@ impl Fit<'_> {
         let mut changed = IndexSet::new();
         for (backend, server) in outline.servers() {
             for address in [&server.address].into_iter().chain(&server.check) {
-                let new = if let Some(node) = hosts.get(&address.host) {
+                let node = hosts.get(&address.host);
+                let new = if let Some(node) = node.filter(|node| **node != Node::NONE) {
                     changed.insert(format!("{} is {node}", address.host));
                     self.addresses[node]
-                } else if self.is_foreign(address) && address.ip().is_none() {
+                } else if node.is_some() || (self.is_foreign(address) && address.ip().is_none()) {
                     edits.say(format!(
-                        "The server {} in `{}` is no node of the lab, and was given an address that leads nowhere.",
+                        "The server {} in `{}` is no node of the lab, and was given an address that leads nowhere. `hosts` can give it a node.",
                         address.host, backend.name
                     ));
                     NOWHERE.into()
@@ -109,11 +120,19 @@ impl Fit<'_> {
 
     /// On each port the first foreign address becomes the one that clients use, and any others stay out of its way.
     pub fn binds(&self, outline: &Outline, api: Option<Api<'_>>, edits: &mut Edits) {
+        let hosts = &self.cluster.load_balancer.hosts;
+        // Once it is known which address clients use, the API on any other is out of their reach.
+        let is_astray = |bind: &Address| {
+            self.is_foreign(bind)
+                && !hosts.contains_key(&bind.host)
+                && hosts.values().any(|node| *node == Node::LB)
+        };
         let front = self.addresses[&Node::LB];
         let is_front = |bind: &Address| bind.ip() == Some(front) || self.node_at(bind) == Some(Node::LB);
         let mut change = |bind: &Address, new: IpAddr| {
             edits.replace(bind.file, bind.span.clone(), self.syntax.host(new));
-            edits.say(format!("The load balancer listened on {new} in place of {}.", bind.host));
+            let who = if new == front { "" } else { ", where no client reaches it" };
+            edits.say(format!("In place of {}, the load balancer listened on {new}{who}.", bind.host));
         };
         let all = || outline.frontends.iter().flat_map(|frontend| &frontend.binds);
         let mut taken: HashSet<Option<u16>> =
@@ -125,12 +144,14 @@ impl Fit<'_> {
             bind.is_any() || is_front(bind) || (front.is_loopback() && bind.host == "localhost")
         };
         if !of_api.iter().any(reaches)
-            && let Some(&bind) = of_api.iter().min_by_key(|bind| bind.is_loopback())
+            && let Some(&bind) =
+                of_api.iter().filter(|bind| !is_astray(bind)).min_by_key(|bind| bind.is_loopback())
         {
             change(bind, front);
             taken.insert(bind.port);
             moved = Some((bind.file, bind.span.clone()));
         }
+        taken.extend(of_api.iter().map(|bind| bind.port));
         let mut spare = (2..).map(|number: u32| IpAddr::from(Ipv4Addr::from_bits(0x7f00_0000 + number)));
         for bind in
             all().filter(|bind| self.is_foreign(bind) && moved != Some((bind.file, bind.span.clone())))

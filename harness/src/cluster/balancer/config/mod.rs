@@ -70,6 +70,13 @@ pub struct Conditions<'a> {
     pub nofile: Option<u64>,
 }
 
+impl Conditions<'_> {
+    /// The load balancer's own certificate, with its key.
+    pub fn certificate(&self) -> String {
+        self.authority.with_file_name("lb.pem").display().to_string()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Config {
     /// The name of each in the private folder, and its text.
@@ -129,7 +136,7 @@ pub fn fitted(
         let fit = Fit { cluster, addresses, syntax };
         let outline = syntax.outline(&files).unwrap_or_default();
         let api = outline.api(cluster);
-        fit.servers(&outline, &fit.hosts(api, &files)?, &mut edits);
+        fit.servers(&outline, &fit.hosts(api, &files, false)?, &mut edits);
         fit.binds(&outline, api, &mut edits);
         edits.apply(&mut files);
     }
@@ -166,6 +173,12 @@ pub fn weigh(
             false => Some((*server, None)),
         })
         .collect();
+    if let Some((server, _)) = weights.iter().find(|(server, _)| server.span == (0..0)) {
+        let problem = Problem::new(
+            "this server is in no list of servers, so it can be given no weight, and cannot be taken out",
+        );
+        return Err(server.address.blame(files, problem));
+    }
     if !weights.is_empty() {
         syntax.weigh(files, &weights);
     }

@@ -31,7 +31,7 @@ pub struct Server {
     pub address: Address,
     /// Where its health checks go, if it says.
     pub check: Option<Address>,
-    /// The bytes of its whole entry.
+    /// The bytes of its entry in a list of servers, or where that starts. `0..0` for one that is in no list.
     pub span: Range<usize>,
 }
 

@@ -20,6 +20,7 @@ use super::{
     config::{Config, refusal_to_reload},
     connect,
     instance::{START_LIMIT, write_for_anyone},
+    is_api,
     reload::{Control, Outcome, Signalled},
     template::regex,
 };
@@ -140,6 +141,25 @@ impl Component for Envoy {
             .or(files.iter().find(|file| file.0 == name))
             .unwrap_or(&files[0]);
         Err(instance.rejection(&recipe, file, &instance.path(file.0), &words).into())
+    }
+
+    /// It is ready once one name has resolved, and a first check that fails keeps a server out for seconds. Clients that
+    /// connected then would never use that server.
+    async fn start(&self) -> Result<()> {
+        self.supervisor.start().await?;
+        self.wait_for_answer().await?;
+        let run = &self.instance.run;
+        let expected = self.instance.reloader.recipe().backends.len();
+        let has_all = async || {
+            let servers = self.stats().await?.servers;
+            anyhow::ensure!(
+                servers.iter().filter(|server| server.up && server.checked && is_api(run, server)).count()
+                    >= expected
+            );
+            Ok(())
+        };
+        let _ = eventually(START_LIMIT / 2, has_all).await;
+        Ok(())
     }
 
     fn reloads(&self) -> Option<&dyn Reloads> {

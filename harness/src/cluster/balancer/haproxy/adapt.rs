@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::{
     cluster::balancer::{
-        config::{Conditions, moved},
+        config::{Address, Conditions, moved},
         template::regex,
     },
     history::Cap,
@@ -170,6 +170,22 @@ fn adapt_options(line: &str, words: &[&str], conditions: Conditions<'_>) -> Chan
                     .to_owned(),
             ))
         }
+        ["bind", ..] => {
+            after("crt").filter(|path| path.starts_with('/') && !Path::new(path).exists()).map(|path| {
+                (
+                    line.replacen(path, &conditions.certificate(), 1),
+                    format!("A certificate of the lab took the place of {path}."),
+                )
+            })
+        }
+        ["source", address, ..] if is_foreign(address, conditions) => Some((
+            format!("# {line}"),
+            format!("HAProxy ran without `source {address}`: the lab has no such address."),
+        )),
+        ["server-template", prefix, ..] => Some((
+            line.to_owned(),
+            format!("HAProxy's `server-template {prefix}` found no servers: the lab has no DNS server."),
+        )),
         ["server" | "default-server", ..] => {
             after("ca-file").filter(|path| path.starts_with('/')).map(|path| {
                 (
@@ -180,6 +196,11 @@ fn adapt_options(line: &str, words: &[&str], conditions: Conditions<'_>) -> Chan
         }
         _ => None,
     }
+}
+
+fn is_foreign(address: &str, conditions: Conditions<'_>) -> bool {
+    let ip = Address::new(0, 0, address).ip();
+    ip.is_some_and(|ip| !ip.is_unspecified() && !conditions.addresses.values().any(|own| *own == ip))
 }
 
 /// Moves a file that HAProxy would make or read on the host into the lab.

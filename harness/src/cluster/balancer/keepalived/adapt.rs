@@ -3,15 +3,12 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use indexmap::IndexSet;
-use regex_lite::Captures;
 
+use super::services::stand_ins;
 use crate::{
     cluster::balancer::{config::span_of, template::regex},
-    scenario::{Diagnostic, INTERFACE, Node, Plan, Problem, Template},
+    scenario::{Diagnostic, INTERFACE, Node, Plan, Problem, Template, Tool},
 };
-
-/// The variable that names the file which a script makes to have keepalived stopped.
-pub const STOP_FILE: &str = "CHAOS_STOP_KEEPALIVED";
 
 /// The replica that a file is for.
 #[derive(Clone, Copy)]
@@ -38,7 +35,7 @@ impl<'a> Replica<'a> {
 pub struct Adapter<'a> {
     replica: Replica<'a>,
     /// The shared address, as the file has it.
-    theirs: String,
+    pub theirs: String,
     /// The replicas that this `unicast_peer` block has not named yet.
     peers: Vec<Node>,
     pub commands: Vec<(String, Diagnostic)>,
@@ -53,39 +50,6 @@ pub fn code(line: &str) -> &str {
         quote.is_none() && "#!".contains(c)
     };
     line.split(is_comment).next().unwrap_or_default()
-}
-
-/// The lab has no service manager, and a script cannot see keepalived's process.
-pub fn stand_ins(text: &str, balancer: &str, caveats: &mut IndexSet<String>) -> String {
-    let command = r"(?:/[\w/.]+/)?\b";
-    let stops = format!(
-        r"{command}(systemctl\s+stop\s+keepalived(\.service)?|(service\s+)?keepalived\s+stop|(killall|pkill)(\s+-[1-9A-Za-z]\w*)*\s+keepalived)"
-    );
-    let asks = format!(
-        r"{command}systemctl(\s+-[\w-]+)*\s+(is-active|status)(\s+-[\w-]+)*\s+{}(\.service)?(\s+-[\w-]+)*",
-        regex_lite::escape(balancer)
-    );
-    let text = regex(&stops).replace_all(text, |found: &Captures<'_>| {
-        caveats.insert(format!("Where a script has `{}`, the lab sent keepalived SIGTERM.", &found[0]));
-        format!("touch \"${STOP_FILE}\"")
-    });
-    // Its output is of no use to a script that reads systemctl's.
-    let is_read =
-        |line: &str| line.contains("$(") || line.contains('`') || line.replace("||", "").contains('|');
-    let asks = regex(&asks);
-    let ask = |line: &str| match is_read(line) {
-        true => line.to_owned(),
-        false => asks
-            .replace_all(line, |found: &Captures<'_>| {
-                caveats.insert(format!(
-                    "`pidof {balancer}` took the place of `{}`: the lab has no systemd.",
-                    &found[0]
-                ));
-                format!("pidof {balancer}")
-            })
-            .into_owned(),
-    };
-    text.split_inclusive('\n').map(ask).collect()
 }
 
 impl<'a> Adapter<'a> {
@@ -103,20 +67,50 @@ impl<'a> Adapter<'a> {
         self.replica.plan.topology.sharing().into_iter().filter(|node| *node != self.replica.node).collect()
     }
 
-    pub fn adapt(&mut self, file: &Template) -> Result<String, Diagnostic> {
-        // keepalived takes several statements from one line only where braces part them.
-        let statement = regex(r#"[{}]|("[^"]*"|'[^']*'|\$\{\w*\}|[^{}])+"#);
-        // Scripts come before the address that they may name.
-        let first = regex(r"(?m)^[^#!\n]*virtual_ipaddress\s*\{\s*(?:[#!].*\s*)*(\$\{\w+\}|[^\s/}]+)")
-            .captures(&file.text);
-        let Some(first) = first else {
+    /// Of those in the file: the one that the API's frontend listens on, or else the first of an instance that is named
+    /// like the API's, or else the first.
+    fn shared_address(&mut self, file: &Template) -> Result<String, Diagnostic> {
+        let text: String = file.text.lines().map(|line| format!("{}\n", code(line))).collect();
+        let mut instance = "";
+        let mut all: Vec<(&str, &str)> = Vec::new();
+        for found in
+            regex(r"vrrp_instance\s+(\S+)|virtual_ipaddress\s*\{((?:\$\{\w+\}|[^}])*)").captures_iter(&text)
+        {
+            instance = found.get(1).map_or(instance, |name| name.as_str());
+            let words = found
+                .get(2)
+                .into_iter()
+                .flat_map(|block| block.as_str().lines())
+                .filter_map(|line| line.split_whitespace().next());
+            all.extend(words.filter_map(|word| Some((instance, word.split('/').next()?))));
+        }
+        let hosts = &self.replica.plan.scenario.cluster.load_balancer.hosts;
+        let bound = hosts.iter().find(|(_, node)| **node == Node::LB).map(|(host, _)| host.as_str());
+        let signs = |(instance, address): &&(&str, &str)| {
+            (bound == Some(address), instance.to_lowercase().contains("api"))
+        };
+        let Some((_, chosen)) = all.iter().rev().max_by_key(signs) else {
             let problem =
                 Problem::new(format!("it has no `virtual_ipaddress` for {} to share", self.replica.node));
             return Err(
                 file.blame(None, problem.hint("to a template, the replicas' host names are lb1, lb2…"))
             );
         };
-        self.theirs = first[1].to_owned();
+        let is_users =
+            chosen.parse::<IpAddr>().is_ok_and(|address| address != self.replica.addresses[&Node::LB]);
+        if let Some(bound) = bound.filter(|bound| bound != chosen && is_users) {
+            self.caveats.insert(format!(
+                "The load balancer listens on {bound}, which keepalived does not move. The lab took it to be {chosen}."
+            ));
+        }
+        Ok(chosen.to_string())
+    }
+
+    pub fn adapt(&mut self, file: &Template) -> Result<String, Diagnostic> {
+        // keepalived takes several statements from one line only where braces part them.
+        let statement = regex(r#"[{}]|("[^"]*"|'[^']*'|\$\{\w*\}|[^{}])+"#);
+        // Scripts come before the address that they may name.
+        self.theirs = self.shared_address(file)?;
         let needs_peers =
             !self.replica.has_multicast && !file.text.lines().any(|line| code(line).contains("unicast_peer"));
         if needs_peers {
@@ -201,9 +195,10 @@ impl<'a> Adapter<'a> {
                 on_ours.replacen(address, &shared.to_string(), 1),
                 format!("The shared address was {shared}, in place of {address}."),
             ),
-            ("virtual_ipaddress" | "virtual_ipaddress_excluded", [address, ..]) => {
-                (on_ours, format!("No client used the further shared address {address}."))
-            }
+            ("virtual_ipaddress" | "virtual_ipaddress_excluded", [address, ..]) => (
+                on_ours,
+                format!("No client used the further shared address {address}; `hosts` can make it `lb`."),
+            ),
             ("unicast_peer", [peer, ..]) => {
                 let new = self
                     .peers
@@ -236,25 +231,22 @@ impl<'a> Adapter<'a> {
             }
             (_, ["include" | "net_namespace" | "enable_dbus", ..]) => without("it belongs to your hosts"),
             // The kernel tells a namespace of no process events, so a script looks each second.
-            ("", ["vrrp_track_process", name]) => (
-                format!("vrrp_script {name}"),
-                format!(
-                    "keepalived followed `{name}` with a script that looks for {} each second.",
-                    self.replica.balancer
-                ),
-            ),
-            ("vrrp_track_process", words) => {
-                let seconds =
-                    words.get(1).and_then(|word| word.parse::<f64>().ok()).unwrap_or_default().ceil() as u32;
-                return Ok(match words[0] {
-                    "process" => {
-                        Some(self.launched("script", None, &format!("pidof {}", self.replica.balancer)))
-                    }
-                    "delay" | "terminate_delay" => Some(format!("fall {}", seconds.saturating_add(1))),
-                    "weight" => None,
-                    _ => Some(String::new()),
-                });
+            ("", ["vrrp_track_process", name]) => return Ok(Some(format!("vrrp_script {name}"))),
+            ("vrrp_track_process", ["process", name, ..]) => {
+                let name = name.trim_matches('"');
+                // An installer may give the load balancer a name of its own.
+                let ours =
+                    if Tool::all().any(|tool| tool.name() == name) { name } else { self.replica.balancer };
+                let caveat =
+                    format!("To follow the process {name}, keepalived ran `pidof {ours}` each second.");
+                (self.launched("script", None, &format!("pidof {ours}")), caveat)
             }
+            ("vrrp_track_process", ["delay" | "terminate_delay", seconds]) => {
+                let seconds = seconds.parse::<f64>().unwrap_or_default().ceil() as u32;
+                return Ok(Some(format!("fall {}", seconds.saturating_add(1))));
+            }
+            ("vrrp_track_process", [key, ..]) if *key != "weight" => without("a script has no such setting"),
+            ("virtual_routes", _) => (on_ours, format!("keepalived's `virtual_routes` were on {INTERFACE}.")),
             (_, ["track_process"]) => return Ok(Some("track_script".to_owned())),
             (_, [key @ ("track_bfd" | "bfd_instance"), ..]) => {
                 return Err(blame(Problem::new(format!("the lab runs no BFD, so `{key}` would never fail"))));
@@ -289,7 +281,8 @@ impl<'a> Adapter<'a> {
         if command.starts_with('<') {
             return None;
         }
-        let command = stand_ins(&self.with_labs_address(command), self.replica.balancer, &mut self.caveats);
+        let command =
+            stand_ins(&self.with_labs_address(command), false, self.replica.balancer, &mut self.caveats);
         let scripts = &self.replica.plan.scenario.cluster.load_balancer.keepalived.scripts;
         let words: Vec<&str> =
             command.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();

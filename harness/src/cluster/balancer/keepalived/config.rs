@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 use regex_lite::Captures;
 use serde_json::Value;
 
-use super::adapt::{Adapter, Replica, code, stand_ins};
+use super::{
+    adapt::{Adapter, Replica, code},
+    services::stand_ins,
+};
 use crate::{
     cluster::balancer::template::{self, Inventory, regex, vars},
     scenario::{Diagnostic, IpFamily, Node, Plan, Preset, Problem, Scenario, Template},
@@ -13,6 +16,8 @@ use crate::{
 
 pub struct Config {
     pub text: String,
+    /// The shared address, as the user's file has it.
+    pub theirs: String,
     /// The text of each, by its path in that file.
     pub scripts: BTreeMap<String, String>,
     /// The other programs that the file runs, each with its line.
@@ -51,10 +56,18 @@ pub fn config(replica: Replica<'_>) -> Result<Config, Diagnostic> {
             script.clone()
         };
         let text = adapter.with_labs_address(&fill(&script, plan, index)?);
-        scripts.insert(path.clone(), stand_ins(&text, balancer, &mut adapter.caveats));
+        scripts.insert(
+            path.clone(),
+            stand_ins(
+                &text,
+                !text.lines().next().is_some_and(|first| first.contains("python")),
+                balancer,
+                &mut adapter.caveats,
+            ),
+        );
     }
     let caveats = adapter.caveats.into_iter().collect();
-    Ok(Config { text, scripts, commands: adapter.commands, caveats })
+    Ok(Config { text, theirs: adapter.theirs, scripts, commands: adapter.commands, caveats })
 }
 
 fn preset(plan: &Plan, node: Node, addresses: &BTreeMap<Node, IpAddr>, balancer: &str) -> Template {

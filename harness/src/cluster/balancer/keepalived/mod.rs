@@ -4,6 +4,7 @@
 
 mod adapt;
 mod config;
+mod services;
 
 use std::{
     cell::{Cell, RefCell},
@@ -20,7 +21,10 @@ use async_trait::async_trait;
 use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{task::spawn_local, time::Instant};
 
-pub use self::{adapt::Replica, config::config};
+pub use self::{
+    adapt::Replica,
+    config::{Config, config},
+};
 use super::template::regex;
 use crate::{
     cluster::{Cluster, Component, Life, RunContext, Supervisor, poll},
@@ -90,7 +94,7 @@ impl Keepalived {
             args: flags.iter().chain(&files).chain(&keys.keepalived.args).map(Into::into).collect(),
             env: vec![
                 view.variable(),
-                (adapt::STOP_FILE.to_owned(), private("stop").into()),
+                (services::STOP_FILE.to_owned(), private("stop").into()),
                 ("PATH".to_owned(), crate::tools::path_with_tools()),
             ],
             dir: Some(run.plan.dir().to_owned()),
@@ -155,10 +159,12 @@ pub(super) async fn start_all(cluster: &Cluster) -> Result<()> {
     let elected = wait_for_calm(run, SETTLED).await;
     let holders = run.vip_holders().await;
     all.iter().for_each(|one| one.held_first.set(holders == [one.supervisor.node]));
-    let fails_everywhere =
-        |name: &String| all.iter().all(|one| one.scripts.borrow().get(name) == Some(&false));
-    let failing: Vec<String> =
-        first.scripts.borrow().keys().filter(|name| fails_everywhere(name)).cloned().collect();
+    let failing = |one: &Rc<Keepalived>| {
+        let scripts = one.scripts.borrow();
+        let names = scripts.iter().filter(|(_, passed)| !**passed);
+        names.map(|(name, _)| format!("`{name}` on {}", one.supervisor.node)).collect::<Vec<_>>()
+    };
+    let failing: Vec<String> = all.iter().flat_map(failing).collect();
     if holders.len() > 1 {
         let names: Vec<String> = holders.iter().map(Node::to_string).collect();
         run.recorder.doubt(None, format!(
@@ -168,13 +174,13 @@ pub(super) async fn start_all(cluster: &Cluster) -> Result<()> {
         ));
     }
     let why = format!(
-        "with no fault, `{}` failed on every replica of keepalived; see logs/keepalived-lb1-scripts.log",
-        failing.join("`, `")
+        "with no fault, keepalived's script failed: {}; see logs/keepalived-lb*-scripts.log",
+        failing.join(", ")
     );
     match (elected, failing.is_empty()) {
         (Ok(()), true) => {}
         (Ok(()), false) => {
-            run.recorder.doubt(None, format!("The checks may not be those of production: {why}."))
+            run.recorder.doubt(None, format!("Not every replica was fit to take the address: {why}."))
         }
         (Err(_), false) => bail!("no replica took the shared address: {why}"),
         (Err(_), true) => {

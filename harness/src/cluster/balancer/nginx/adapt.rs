@@ -62,6 +62,14 @@ fn adapt_directive(one: &Directive<'_>, text: &str, conditions: Conditions<'_>, 
         ["error_log", ..] => remove("its log is kept with the results, from the level `notice`"),
         ["load_module", _] => remove("the lab loads the stream module itself, and no other"),
         ["include", _] => remove("the lab has only this one file"),
+        ["ssl_certificate" | "ssl_certificate_key", path] => {
+            edits.replace(0, span_of(path, text), conditions.certificate());
+            edits.say(format!("A certificate of the lab took the place of {path}."));
+        }
+        ["proxy_ssl_trusted_certificate", path] => {
+            edits.replace(0, span_of(path, text), conditions.authority.display().to_string());
+            edits.say(format!("The lab's certificate authority took the place of {path}."));
+        }
         ["listen", path, ..] if path.starts_with("unix:/") => {
             relocate(&path["unix:".len()..], text, conditions, edits)
         }

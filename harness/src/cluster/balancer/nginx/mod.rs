@@ -118,7 +118,7 @@ impl Shared {
                     Some(News::Disabled { server, reason }) => {
                         let known = self.servers.iter().find(|known| known.address == server.parse().ok());
                         if let Some(known) =
-                            known.filter(|known| untested(&self.instance.run, known).is_none())
+                            known.filter(|known| untested(&self.instance.run, known, &self.servers).is_none())
                         {
                             let Server { backend, name, .. } = known.clone();
                             recorder.record(Event::Backend { t, backend, server: name, up: false, reason });
@@ -169,7 +169,7 @@ impl Component for Nginx {
         let run = &instance.run;
         servers
             .iter()
-            .filter_map(|server| untested(run, server))
+            .filter_map(|server| untested(run, server, servers))
             .for_each(|caveat| run.recorder.caveat(caveat));
         let boot = Recipe::boot(&run.plan);
         instance.reloader.install(self, boot.as_ref().unwrap_or(&instance.reloader.recipe())).await?;

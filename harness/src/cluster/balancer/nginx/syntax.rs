@@ -72,7 +72,7 @@ impl Syntax for NginxSyntax {
         let mut edits = Edits::default();
         for (server, weight) in weights.iter().filter(|(server, _)| !server.span.is_empty()) {
             let entry = &files[0].text[server.span.start..server.span.end - 1];
-            let plain = regex(r"\s(weight=\d+|down)\b").replace_all(entry, "");
+            let plain = regex(r"\sweight=\d+").replace_all(entry, "");
             let new = match weight {
                 None | Some(0) => format!("{plain} down;"),
                 Some(weight) => format!("{plain} weight={weight};"),

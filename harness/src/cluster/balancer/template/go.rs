@@ -187,7 +187,11 @@ fn explain(error: &TemplateError, text: &str, go: &Go) -> Failure {
                 .flat_map(|fields| fields.keys());
             let fields: Vec<&str> = fields
                 .map(String::as_str)
-                .chain(["Address", "Weight"])
+                .chain(
+                    ["Address", "Weight"]
+                        .into_iter()
+                        .filter(|_| go.dialect.is_none_or(|dialect| dialect == GoDialect::Capd19)),
+                )
                 .filter(|field| field != key)
                 .collect();
             (line_with(&format!(".{key}")), Problem::unknown("field", key, &fields))
