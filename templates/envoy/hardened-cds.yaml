@@ -3,8 +3,8 @@ resources:
 - "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
   name: kube_apiservers
   connect_timeout: 0.25s
-  # Prevents clients being sent to dead backends once fewer than half are healthy.
-  common_lb_config: {healthy_panic_threshold: {value: 0}}
+  # Prevents clients being sent to dead backends once fewer than half are healthy, or for 1s after a check has failed.
+  common_lb_config: {healthy_panic_threshold: {value: 0}, update_merge_window: 0s}
   # Prevents clients staying on a backend that is marked down, until their pings notice 45s later.
   close_connections_on_host_health_failure: true
   # Prevents the 1025th client being refused.

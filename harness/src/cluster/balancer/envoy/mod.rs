@@ -5,7 +5,7 @@ pub mod admin;
 mod syntax;
 mod tree;
 
-use std::{cell::RefCell, collections::HashSet, fs, net::SocketAddr};
+use std::{cell::RefCell, collections::HashSet, fs, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -32,6 +32,8 @@ use crate::{
 
 /// For a bootstrap that has no admin interface.
 const ADMIN: &str = "127.0.0.1:19901";
+/// By default its workers learn of a change in health up to a second after its admin interface does.
+const MERGE_WINDOW: Duration = Duration::from_millis(1100);
 const UNKNOWN_FIELD: &str = "Unknown field: ";
 
 pub struct Envoy {
@@ -159,6 +161,7 @@ impl Component for Envoy {
             Ok(())
         };
         let _ = eventually(START_LIMIT / 2, has_all).await;
+        tokio::time::sleep(MERGE_WINDOW).await;
         Ok(())
     }
 
