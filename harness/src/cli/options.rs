@@ -53,7 +53,7 @@ enum BackendFlag {
 impl Inputs {
     /// For a run there. In a cluster that exists, the load balancer's files have the right addresses already.
     pub fn for_lab(&self, lab: &Lab) -> Self {
-        Self { as_written: lab.attach.is_some(), ..self.clone() }
+        Self { as_written: lab.attaches(), ..self.clone() }
     }
 
     pub fn overrides(&self) -> Overrides {
@@ -87,6 +87,10 @@ pub fn one_source(argument: &str) -> Result<Source, Diagnostic> {
 }
 
 impl Lab {
+    pub fn attaches(&self) -> bool {
+        self.attach.is_some()
+    }
+
     /// Asks first, where the run would act on somebody's cluster.
     pub fn target(&self) -> Result<Target> {
         let backend = self.backend_kind()?;

@@ -43,7 +43,10 @@ pub fn main(args: Args) -> Result<ExitStatus> {
         let hint = format!("give the `--backend` or `--attach` of its command: {}", summary.command);
         return Err(problem.hint(hint).in_file(&args.run.display().to_string(), "").into());
     }
-    let base = Prepared::new(&Source::file(&history.with_file_name(SCENARIO_FILE))?, &Overrides::default())?;
+    let base = Prepared::new(
+        &Source::file(&history.with_file_name(SCENARIO_FILE))?,
+        &Overrides { as_written: args.common.lab.attaches(), ..Overrides::default() },
+    )?;
     let shrinking = Shrinking { check, phase, tries: args.tries, repeat: args.repeat };
     args.common.ask(base, Question::Shrink(shrinking.clone()), None, |study| shrinking.run(study))
 }

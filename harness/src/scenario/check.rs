@@ -83,9 +83,11 @@ impl Check {
 
     /// Whether only faults could meet it, as with `lb.reloads == 20`.
     pub fn needs_faults(&self) -> bool {
-        !self.holds(0.0)
-            && !matches!(self.metric, Metric::LbBackendsUp | Metric::Requests)
-            && !(self.metric == Metric::VipHolders && self.holds(1.0))
+        match self.metric {
+            Metric::LbBackendsUp | Metric::Requests => false,
+            Metric::VipHolders => !self.holds(1.0),
+            _ => !self.holds(0.0),
+        }
     }
 
     pub fn is_standing_metric(&self) -> bool {

@@ -1,12 +1,20 @@
 //! One reload of one load balancer: gives it new files, tells it so, and sees how that went.
 
-use std::{cell::RefCell, fs, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    fs,
+    rc::Rc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Recipe, Reloaded, config::Config};
+use super::{
+    Recipe, Reloaded,
+    config::{Config, Files},
+};
 use crate::{
     cluster::{RunContext, Supervisor, eventually},
     history::Event,
@@ -65,7 +73,8 @@ pub struct Reloader {
     /// What the configuration in force was made from.
     recipe: RefCell<Recipe>,
     /// Each different set of files that it has been given, and which of them was the last.
-    given: RefCell<(Vec<Vec<(&'static str, String)>>, usize)>,
+    given: RefCell<Vec<Files>>,
+    last: Cell<usize>,
 }
 
 impl Signalled {
@@ -94,6 +103,7 @@ impl Reloader {
             node,
             recipe: RefCell::new(recipe),
             given: RefCell::default(),
+            last: Cell::default(),
         }
     }
 
@@ -101,39 +111,31 @@ impl Reloader {
         self.recipe.borrow().clone()
     }
 
-    fn last_files(&self) -> Vec<(&'static str, String)> {
-        let (all, last) = &*self.given.borrow();
-        all.get(*last).cloned().unwrap_or_default()
-    }
-
     /// The name in the results of the last configuration that it was given.
     pub fn config_name(&self) -> String {
-        self.last_files().first().map(|(name, _)| self.saved_as(name)).unwrap_or_default()
+        let given = self.given.borrow();
+        let first = given.get(self.last.get()).and_then(|files| files.first());
+        first.map(|(name, _)| self.saved_as(name)).unwrap_or_default()
     }
 
     /// The same for one of that configuration's files.
     pub fn saved_as(&self, name: &str) -> String {
         let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
         let node = if self.node == Node::LB { String::new() } else { format!("-{}", self.node) };
-        match self.given.borrow().1 {
+        match self.last.get() {
             0 => format!("config/{stem}{node}.{extension}"),
             last => format!("config/{stem}{node}-{}.{extension}", last + 1),
         }
     }
 
     /// Writes over its files, and keeps a copy of each different configuration with the results.
-    pub(crate) async fn install(
-        &self,
-        control: &impl Control,
-        recipe: &Recipe,
-    ) -> Result<Vec<(&'static str, String)>> {
+    pub(crate) async fn install(&self, control: &impl Control, recipe: &Recipe) -> Result<Files> {
         let Config { files, caveats } = control.write(recipe).await?;
         let mut given = self.given.borrow_mut();
-        let known = given.0.iter().position(|known| *known == files);
-        given.1 = known.unwrap_or(given.0.len());
+        let known = given.iter().position(|known| *known == files);
+        self.last.set(known.unwrap_or(given.len()));
         if known.is_none() {
-            given.0.push(files.clone());
-            drop(given);
+            given.push(files.clone());
             for (name, text) in &files {
                 let name = self.saved_as(name);
                 fs::write(self.run.out.join(&name), text).with_context(|| format!("cannot write {name}"))?;

@@ -22,9 +22,7 @@ pub struct Fit<'a> {
 impl Fit<'_> {
     /// The node that an address names as it is.
     pub fn node_at(&self, address: &Address) -> Option<Node> {
-        let is_it =
-            |(node, ip): &(&Node, &IpAddr)| address.ip() == Some(**ip) || address.host == node.to_string();
-        self.addresses.iter().find(is_it).map(|(node, _)| *node).filter(|_| !address.is_loopback())
+        self.addresses.iter().find(|(node, ip)| address.is_of(**node, **ip)).map(|(node, _)| *node)
     }
 
     /// Whether it is of the user's own hosts. One with a `$` is for the program to work out.
@@ -58,10 +56,14 @@ impl Fit<'_> {
             if hosts.contains_key(&server.host) {
                 continue;
             }
-            // In a file that was written for the lab, one too many is meant to be a dead one.
-            let may_be_dead = !is_first || (names_nodes && server.host.parse::<Node>().is_err());
-            let node = free.next().or(may_be_dead.then_some(Node::NONE));
-            hosts.insert(server.host.clone(), node.ok_or_else(|| server.blame(files, self.too_many(api)))?);
+            let node = match free.next() {
+                Some(node) => node,
+                // In a file that was written for the lab, one too many is meant to be a dead one.
+                None if names_nodes && server.host.parse::<Node>().is_err() => continue,
+                None if is_first => return Err(server.blame(files, self.too_many(api))),
+                None => Node::NONE,
+            };
+            hosts.insert(server.host.clone(), node);
         }
         if is_first
             && let Some(bind) = api.frontend.binds.iter().find(|bind| self.is_foreign(bind))

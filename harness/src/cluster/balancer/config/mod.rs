@@ -77,10 +77,12 @@ impl Conditions<'_> {
     }
 }
 
+/// The name of each in the private folder, and its text.
+pub type Files = Vec<(&'static str, String)>;
+
 #[derive(Debug, Default)]
 pub struct Config {
-    /// The name of each in the private folder, and its text.
-    pub files: Vec<(&'static str, String)>,
+    pub files: Files,
     /// One for each change.
     pub caveats: Vec<String>,
 }

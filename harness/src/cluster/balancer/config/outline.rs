@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, ops::Range};
 
-use crate::scenario::{ClusterSpec, Diagnostic, Problem, Template};
+use crate::scenario::{ClusterSpec, Diagnostic, Node, Problem, Template};
 
 const API_NAMES: [&str; 6] = ["api", "kube", "k8s", "k3s", "master", "control"];
 
@@ -66,6 +66,11 @@ impl Address {
 
     pub fn ip(&self) -> Option<IpAddr> {
         self.host.parse().ok()
+    }
+
+    /// Whether it names a node, which has this address. Loopback is every node's, and so names none.
+    pub fn is_of(&self, node: Node, ip: IpAddr) -> bool {
+        !self.is_loopback() && (self.ip() == Some(ip) || self.host == node.to_string())
     }
 
     pub fn is_loopback(&self) -> bool {

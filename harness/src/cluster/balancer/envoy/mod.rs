@@ -17,7 +17,7 @@ use self::admin::{Admin, Updates, complaints};
 pub use self::{adapt::admin_address, syntax::EnvoySyntax, tree::Role};
 use super::{
     HasBackends, HasClients, Instance, Recipe, Reloaded, Reloader, Reloads, Stats,
-    config::{Config, refusal_to_reload},
+    config::{Config, Files, refusal_to_reload},
     connect,
     instance::{START_LIMIT, write_for_anyone},
     is_api,
@@ -41,7 +41,7 @@ pub struct Envoy {
     instance: Instance,
     admin: Admin,
     /// The files that it was last given.
-    files: RefCell<Vec<(&'static str, String)>>,
+    files: RefCell<Files>,
 }
 
 /// It is one process, with a thread for each worker.

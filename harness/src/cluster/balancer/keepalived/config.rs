@@ -6,7 +6,8 @@ use regex_lite::Captures;
 use serde_json::Value;
 
 use super::{
-    adapt::{Adapter, Replica, code},
+    Replica,
+    adapt::{Adapter, code},
     services::stand_ins,
 };
 use crate::{

@@ -4,6 +4,7 @@
 
 mod adapt;
 mod config;
+mod replica;
 mod services;
 
 use std::{
@@ -22,8 +23,8 @@ use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{task::spawn_local, time::Instant};
 
 pub use self::{
-    adapt::Replica,
     config::{Config, config},
+    replica::Replica,
 };
 use super::template::regex;
 use crate::{
@@ -40,8 +41,9 @@ const SETTLED: Duration = Duration::from_secs(1);
 /// What a replica needs, with the usual settings, to pass its script and to take the address back.
 const TAKEOVER: Duration = Duration::from_secs(7);
 const READ_EVERY: Duration = Duration::from_millis(50);
+/// "Ignoring" comes with and without its capital.
 const NOTED: &[&str] =
-    &["VRRP_Script(", "now returning", "Unknown keyword", "disabling", "ignoring", "not used"];
+    &["VRRP_Script(", "now returning", "Unknown keyword", "disabling", "gnoring", "not used"];
 
 pub struct Keepalived {
     supervisor: Supervisor,
@@ -135,7 +137,7 @@ impl Keepalived {
                     self.scripts
                         .borrow_mut()
                         .insert(text(1).to_owned(), ["succeeded", "0"].contains(&text(2)));
-                } else if line.contains("disabling") {
+                } else if line.contains("disabling") && line.to_lowercase().contains("script") {
                     recorder.doubt(None, said);
                 } else {
                     recorder.caveat(said);

@@ -64,21 +64,7 @@ impl Nginx {
             keeps_groups: true,
             ..instance.spec()
         };
-        let (files, _) = fitted(&instance.reloader.recipe(), &run.plan.scenario, &instance.addresses)?;
-        let outline = NginxSyntax.outline(&files)?;
-        let servers = outline.servers().filter_map(|(backend, server)| {
-            let address = SocketAddr::new(
-                server
-                    .address
-                    .ip()
-                    .or(instance.addresses.get(&server.address.host.parse().ok()?).copied())?,
-                server.address.port?,
-            );
-            let node = instance.addresses.iter().find(|(_, ip)| **ip == address.ip());
-            let name = node.map_or(address.to_string(), |(node, _)| node.to_string());
-            Some(Server { backend: backend.name.clone(), name, address: Some(address), ..Server::default() })
-        });
-        let servers = servers.collect();
+        let servers = servers(&instance)?;
         Ok(Self(Rc::new(Shared {
             supervisor: instance.supervisor(spec),
             instance,
@@ -96,6 +82,25 @@ impl Nginx {
         let master = self.supervisor().pid()?;
         Ok(spawn_blocking(move || procs::connections(master).accepted).await?)
     }
+}
+
+/// Those in its first file, each named after its node. nginx itself cannot be asked for them.
+fn servers(instance: &Instance) -> Result<Vec<Server>> {
+    let (files, _) = fitted(&instance.reloader.recipe(), &instance.run.plan.scenario, &instance.addresses)?;
+    let mut servers = Vec::new();
+    for (backend, server) in NginxSyntax.outline(&files)?.servers() {
+        let node = instance.addresses.iter().find(|(node, ip)| server.address.is_of(**node, **ip));
+        let ip = node.map(|(_, ip)| *ip).or(server.address.ip());
+        let Some(address) = ip.zip(server.address.port).map(SocketAddr::from) else { continue };
+        let name = node.map_or(address.to_string(), |(node, _)| node.to_string());
+        servers.push(Server {
+            backend: backend.name.clone(),
+            name,
+            address: Some(address),
+            ..Server::default()
+        });
+    }
+    Ok(servers)
 }
 
 impl Shared {

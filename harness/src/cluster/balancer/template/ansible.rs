@@ -11,10 +11,12 @@ use crate::scenario::INTERFACE;
 /// The names under which inventories keep a host's address. Each is true only of a host in `hostvars`.
 const ADDRESS_VARS: [&str; 6] = ["ip", "access_ip", "main_ip", "main_access_ip", "private_ip", "ip6"];
 
+type Lookup = dyn Fn(&str) -> Option<Value> + Send + Sync;
+
 /// A map that has a value for more keys than it can list.
 struct Open {
     listed: Vec<String>,
-    get: Box<dyn Fn(&str) -> Option<Value> + Send + Sync>,
+    get: Box<Lookup>,
 }
 
 #[derive(Clone)]

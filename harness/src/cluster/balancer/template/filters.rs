@@ -10,11 +10,14 @@ use regex_lite::Regex;
 
 use super::regex;
 
+/// Whether an address is of it.
+type Family = fn(&IpAddr) -> bool;
+
 pub fn add(environment: &mut Environment<'_>) {
     for collection in ["", "ansible.utils.", "ansible.netcommon."] {
         let name = |name: &str| format!("{collection}{name}");
         environment.add_filter(name("ipwrap"), |value: Value| each(&value, |text| Ok(ipwrap(text))));
-        let families: [(&str, fn(&IpAddr) -> bool); 3] =
+        let families: [(&str, Family); 3] =
             [("ipaddr", |_| true), ("ipv4", IpAddr::is_ipv4), ("ipv6", IpAddr::is_ipv6)];
         for (filter, is_wanted) in families {
             environment.add_filter(name(filter), move |value: Value, query: Option<String>| {
@@ -130,7 +133,7 @@ fn ipwrap(text: &str) -> Value {
     }
 }
 
-fn ipaddr(text: &str, query: Option<&str>, is_wanted: fn(&IpAddr) -> bool) -> Result<Value, Error> {
+fn ipaddr(text: &str, query: Option<&str>, is_wanted: Family) -> Result<Value, Error> {
     let Some(address) = address(text).filter(is_wanted) else { return Ok(false.into()) };
     let whole = if address.is_ipv4() { 32 } else { 128 };
     let prefix: u8 = text.split_once('/').and_then(|(_, prefix)| prefix.parse().ok()).unwrap_or(whole);
