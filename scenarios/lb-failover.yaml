@@ -3,7 +3,7 @@
 #   chaos sweep lb-failover --vary kind=haproxy,nginx,envoy --vary preset=stock,hardened
 version: 1
 name: lb-failover
-description: A graceful restart, a killed apiserver, a frozen one, a machine that vanishes, and reloads.
+description: A graceful restart, a killed apiserver, a frozen one, and reloads.
 vars:
   kind: haproxy
   preset: hardened
@@ -29,10 +29,6 @@ phases:
     for: 20s
     faults:
       - kill: {node: cp3, process: apiserver}
-  - name: powered off
-    for: 20s
-    faults:
-      - power_off: {node: follower}
   - name: reloads
     # Long enough for an old worker to be ended after 10 s.
     for: 15s

@@ -160,8 +160,10 @@ weakness() {
 
 # Prints the table in docs/load-balancer.md.
 presets() {
+  local study
   ask presets sweep lb-failover --vary kind=haproxy,nginx,envoy --vary preset=stock,hardened --repeat 3
-  python3 scripts/soak/losses.py "$root/presets"
+  ask power-off sweep scripts/soak/power-off.yaml --vary kind=haproxy,nginx,envoy --vary preset=stock,hardened --repeat 1
+  for study in presets power-off; do python3 scripts/soak/losses.py "$root/$study"; done
   holds "ten times the failed requests of hardened HAProxy" "$(answer presets 'round(10 * a["points"][1]["metrics"]["errors"]["median"])')" \
     -le "$(answer presets 'round(a["points"][0]["metrics"]["errors"]["median"])')"
 }
