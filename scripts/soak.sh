@@ -197,12 +197,19 @@ regression() {
   holds "with syncs of 250 ms on a quiet host, the exit code" $? -eq 1
 }
 
+# Real users' files are not ours to ship. PUBLIC_FILES names a folder that has them.
+public_files() {
+  [ -n "${PUBLIC_FILES:-}" ] || { echo "NOT RUN: public_files needs PUBLIC_FILES" && return; }
+  CHAOS=$chaos scripts/try-public-files.sh "$PUBLIC_FILES"
+  holds "the exit code with real users' files" $? -eq 0
+}
+
 fuzz() {
   FUZZ_SEED=$RANDOM$RANDOM FUZZ_ROUNDS=30 cargo test --locked --test quick hostile::damaged >"$root/fuzz.log" 2>&1
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses public_files fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }
