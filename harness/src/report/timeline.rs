@@ -195,7 +195,7 @@ fn tracks(run: &Run) -> Vec<Value> {
         .into_iter()
         .chain(faults)
         .chain([track("etcd leader", leaders.collect())])
-        .chain(Some(holders).filter(|bands| !bands.is_empty()).map(|bands| track("shared address", bands)))
+        .chain(Some(holders).filter(|bands| !bands.is_empty()).map(|bands| track("vip holder", bands)))
         .chain(
             run.replicas()
                 .iter()

@@ -242,5 +242,8 @@ fn what_kill_9_leaves_goes_with_clean_or_the_next_run_and_a_strangers_stays() {
 fn an_external_etcd_gets_containers_of_its_own() {
     let run = Run::in_place(Place::new(), &["external-etcd", "--backend", "docker", "--set", "rate=30/s"]);
     run.exits(0).ended.complains("move the leader from etcd1 to etcd");
-    assert!(run.phase("follower-frozen", "stalled") > 0.0);
+    let [.., killed, frozen] = run.list("faults") else { panic!("too few faults") };
+    assert_eq!(frozen["confirmed"], true);
+    // The apiservers may not yet have connected again to the member that was killed just before.
+    assert!(killed["nodes"] == frozen["nodes"] || run.phase("follower-frozen", "stalled") > 0.0);
 }
