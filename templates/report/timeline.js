@@ -41,7 +41,7 @@ function yOf(micros) { return TOP + PLOT * (highest - Math.log10(Math.max(micros
 /** @param {number} micros */
 function duration(micros) { return micros < 1e6 ? +(micros / 1e3).toPrecision(3) + " ms" : +(micros / 1e6).toPrecision(3) + " s"; }
 /** @param {Gauge} gauge @param {number} value */
-function amount(gauge, value) { return gauge.unit ? (value / 1048576).toFixed(0) + " " + gauge.unit : String(value); }
+function amount(gauge, value) { return gauge.unit === "MiB" ? (value / 1048576).toFixed(value < 1e7 ? 1 : 0) + " MiB" : value + gauge.unit; }
 
 /** @param {string} text @param {number} x @param {number} y @param {CanvasTextAlign} align @param {string} ink */
 function write(text, x, y, align, ink) {
@@ -101,10 +101,10 @@ function drawTracks() {
 
 function drawGauges() {
   data.gauges.forEach((gauge, row) => {
-    const peak = gauge.points.reduce((most, point) => Math.max(most, point[1]), 1), floor = gaugesTop + GAUGE * (row + 1) - 3;
+    const peak = gauge.points.reduce((most, point) => Math.max(most, point[1]), 0), floor = gaugesTop + GAUGE * (row + 1) - 3;
     const ink = colour("c6");
     gauge.points.forEach(([time, value], index) => {
-      const x = xOf(time), w = xOf(gauge.points[index + 1]?.[0] ?? data.end) - x, height = (GAUGE - 16) * value / peak;
+      const x = xOf(time), w = xOf(gauge.points[index + 1]?.[0] ?? data.end) - x, height = (GAUGE - 16) * value / (peak || 1);
       box(x, floor - height, w, height, ink, 0.15);
       box(x, floor - height, Math.max(w, 1), 1.5, ink);
     });
@@ -159,7 +159,7 @@ function detail(x, y) {
   const time = timeAt(x), slack = timeAt(x + 4) - time;
   if (y >= gaugesTop) {
     const now = (/** @type {Gauge} */ gauge) => gauge.points.filter(point => point[0] <= time).at(-1)?.[1] ?? 0;
-    return ["the load balancer at " + time.toFixed(2) + " s", ...data.gauges.map(gauge => gauge.name + ": " + amount(gauge, now(gauge)))].join("\n");
+    return ["at " + time.toFixed(2) + " s", ...data.gauges.map(gauge => gauge.name + ": " + amount(gauge, now(gauge)))].join("\n");
   }
   if (y >= tracksTop) {
     const bands = data.tracks[Math.floor((y - tracksTop) / TRACK)].bands.filter(band => band[0] - slack <= time && time <= band[1] + slack);

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=9999))]
     schedules: Option<u16>,
     /// Draw only these kinds [default: all that the backend has]
-    #[arg(long, value_delimiter = ',', value_name = "KIND", value_parser = PossibleValuesParser::new(FaultKind::NAMES))]
+    #[arg(long, value_delimiter = ',', value_name = "KIND", value_parser = PossibleValuesParser::new(FaultKind::DRAWN))]
     faults: Vec<String>,
     /// The most faults in one phase
     #[arg(long, default_value_t = 6, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=100))]

@@ -34,6 +34,9 @@ pub enum Command {
         /// Use only this source [default: the first that works]
         #[arg(long, value_enum)]
         from: Option<Method>,
+        /// Put them beside the default versions, for a scenario to pick
+        #[arg(long)]
+        keep_default: bool,
     },
     /// List the versions that a scenario can pick
     List,
@@ -43,12 +46,12 @@ pub enum Command {
 
 pub fn main(command: Command) -> Result<ExitStatus> {
     match command {
-        Command::Install { extras, kubernetes, etcd, envoy, from } => {
+        Command::Install { extras, kubernetes, etcd, envoy, from, keep_default } => {
             let extras = Tool::EXTRAS
                 .into_iter()
                 .filter(|tool| extras.iter().any(|name| name == tool.name()))
                 .collect();
-            install(&Wanted { kubernetes, etcd, envoy, method: from, extras })
+            install(&Wanted { kubernetes, etcd, envoy, method: from, keeps_default: keep_default, extras })
         }
         Command::List => list().map(|()| ExitStatus::Pass),
         Command::Path => print(&format!("{}\n", tools::folder().display())).map(|()| ExitStatus::Pass),
@@ -72,7 +75,7 @@ fn install(wanted: &Wanted) -> Result<ExitStatus> {
         }
     }
     let pair = versions.get(&Tool::Etcd).zip(versions.get(&Tool::Apiserver));
-    if let Some(remark) = pair.and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes)) {
+    if let Some(remark) = pair.filter(|_| !wanted.keeps_default).and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes)) {
         note(&format!("note: {remark}"));
     }
     Ok(exit)

@@ -2,28 +2,32 @@
 
 use std::{net::SocketAddr, rc::Rc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Call, Client, Component, RunContext, Supervisor, supervisor::command_line};
+use super::{Call, Client, Component, Endpoint, RunContext, Supervisor, pki::ETCD_AUTHORITY, flags::command_line};
 use crate::{
     lab::ProcessSpec,
-    scenario::{ETCD_CLIENT_PORT, Http, IpFamily, Node},
+    scenario::{Certificate, ETCD_CLIENT_PORT, Http, IpFamily, Node, Version},
 };
 
 pub struct Apiserver {
     pub supervisor: Supervisor,
     /// An admin's client on the node itself, which no fault on the network touches.
     pub admin: Client,
+    /// With no certificate, as a kubelet probes.
+    anonymous: Client,
     run: Rc<RunContext>,
 }
 
 impl Apiserver {
     pub fn new(run: &Rc<RunContext>, supervisor: Supervisor) -> Self {
         let port = run.plan.scenario.cluster.apiserver.port.get();
+        let local = run.local_endpoint(supervisor.node, port, Http::Two);
         Self {
-            admin: Client::new(run.local_endpoint(supervisor.node, port, Http::Two)),
+            anonymous: Client::new(Endpoint { tls: Some(run.pki.own_without_certificate(Http::Two)), ..local.clone() }),
+            admin: Client::new(local),
             run: run.clone(),
             supervisor,
         }
@@ -32,7 +36,7 @@ impl Apiserver {
     /// How one of ours starts.
     pub fn spec(run: &RunContext, node: Node) -> ProcessSpec {
         let cluster = &run.plan.scenario.cluster;
-        let certificate = run.pki.file(&format!("{node}.crt"));
+        let certificate = |which: Certificate| run.pki.file_on(node, which);
         let key = run.pki.file(&format!("{node}.key"));
         let url = |member: Node| {
             let address = if member == node { run.loopback } else { run.lab.host(member).address };
@@ -48,12 +52,12 @@ impl Apiserver {
             ("secure-port", cluster.apiserver.port.to_string()),
             ("service-cluster-ip-range", services.to_owned()),
             ("etcd-servers", members.join(",")),
-            ("etcd-cafile", run.pki.file("ca.crt")),
-            ("etcd-certfile", certificate.clone()),
+            ("etcd-cafile", run.pki.file(ETCD_AUTHORITY)),
+            ("etcd-certfile", certificate(Certificate::Client)),
             ("etcd-keyfile", key.clone()),
-            ("tls-cert-file", certificate),
+            ("tls-cert-file", certificate(Certificate::Apiserver)),
             ("tls-private-key-file", key),
-            ("client-ca-file", run.pki.file("ca.crt")),
+            ("client-ca-file", certificate(Certificate::Ca)),
             ("authorization-mode", "Node,RBAC".to_owned()),
             ("allow-privileged", "true".to_owned()),
             ("service-account-issuer", "https://kubernetes.default.svc.cluster.local".to_owned()),
@@ -73,7 +77,7 @@ impl Apiserver {
     }
 
     /// Changes an object of its own, so that the write must reach etcd.
-    pub async fn write(&self, limit: Duration) -> Result<()> {
+    async fn write(&self, limit: Duration) -> Result<()> {
         let name = format!("chaos-health-{}", self.supervisor.node);
         let data = json!({"at": self.run.recorder.now().0.to_string()});
         let object =
@@ -92,5 +96,20 @@ impl Component for Apiserver {
 
     async fn answers(&self) -> Result<()> {
         self.check("/livez/ping", Duration::from_secs(1)).await
+    }
+
+    async fn check_live(&self, limit: Duration) -> Result<()> {
+        self.anonymous.call(&Call::get("/livez"), limit).await?.success().map(drop)
+    }
+
+    async fn check_ready(&self, limit: Duration) -> Result<()> {
+        // A booting apiserver takes an admin's write before it would take anyone else's.
+        self.check("/readyz", limit).await.with_context(|| format!("{} is not ready", self.supervisor))?;
+        self.write(limit).await.with_context(|| format!("a write through {} failed", self.supervisor.node))
+    }
+
+    async fn reported_version(&self) -> Result<Option<Version>> {
+        let reply = self.admin.call(&Call::get("/version"), Duration::from_secs(5)).await?.json()?;
+        Ok(reply["gitVersion"].as_str().and_then(Version::of_build))
     }
 }

@@ -1,17 +1,17 @@
 //! A user's command: its kubeconfig, its environment and its token.
 
-use std::{ffi::OsString, fs, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{ffi::{OsStr, OsString}, fs, net::SocketAddr, path::{Path, PathBuf}, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use http::StatusCode;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{Call, Cluster, Endpoint, LIMIT, RunContext};
+use super::{Call, Cluster, Endpoint, LIMIT, RunContext, etcd, pki::ETCD_AUTHORITY};
 use crate::{
     history::Exit,
     lab::ProcessSpec,
-    scenario::{Group, Http, Node, ObjectName, User},
+    scenario::{ETCD_CLIENT_PORT, Group, Http, Node, ObjectName, User},
 };
 
 /// For a command that is meant to end.
@@ -55,7 +55,7 @@ impl RunContext {
     pub fn command_env(&self, name: &str) -> Result<Vec<(String, OsString)>> {
         let out = self.out_folder(name);
         fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
-        let control_planes = self.plan.topology.group(Group::ControlPlanes);
+        let control_planes = self.plan.topology.founders(Group::ControlPlanes);
         let nodes: Vec<String> = control_planes
             .into_iter()
             .map(|node| format!("{node}={}", self.lab.host(node).address))
@@ -67,9 +67,18 @@ impl RunContext {
             ("CHAOS_LB", self.balancer_address().to_string().into()),
             ("CHAOS_NODES", nodes.join(" ").into()),
             ("CHAOS_OUT", out.into()),
-            ("PATH", crate::tools::path_with_tools()),
+            ("PATH", self.path()),
         ];
         Ok(env.map(|(name, value)| (name.to_owned(), value)).into())
+    }
+
+    /// With the tools folder, and the folder of the etcdctl that goes with the run's etcd.
+    fn path(&self) -> OsString {
+        let mut path = crate::tools::path_with_tools();
+        if let Some(folder) = self.binaries.etcd_tools.etcdctl.as_deref().and_then(Path::parent) {
+            path.extend([OsStr::new(":"), folder.as_os_str()]);
+        }
+        path
     }
 
     /// Its kubeconfig is still to be written.
@@ -112,6 +121,21 @@ impl RunContext {
 }
 
 impl Cluster {
+    /// What etcdctl needs on a node: for its own member if it has one, and otherwise for them all.
+    pub fn etcdctl_env(&self, node: Node) -> [(String, OsString); 4] {
+        let is_member = self.members().any(|etcd| etcd.supervisor.node == node);
+        let members = self.members().map(|etcd| etcd.supervisor.node).filter(|member| !is_member || *member == node);
+        let urls: Vec<String> = members.map(|member| etcd::url(&self.run, member, ETCD_CLIENT_PORT)).collect();
+        let file = |name: &str| self.run.pki.file(name);
+        [
+            ("ENDPOINTS", urls.join(",")),
+            ("CACERT", file(ETCD_AUTHORITY)),
+            ("CERT", file("etcdctl.crt")),
+            ("KEY", file("etcdctl.key")),
+        ]
+        .map(|(name, value)| (format!("ETCDCTL_{name}"), value.into()))
+    }
+
     /// It outlasts any run. `key` is where the scenario names the account.
     pub async fn token(&self, account: &ObjectName, key: &str) -> Result<String> {
         let ObjectName { namespace, name } = account;

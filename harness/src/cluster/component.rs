@@ -12,7 +12,7 @@ use super::{
     poll,
     prometheus::Histogram,
 };
-use crate::{lab::Disk, scenario::ProcessSelector};
+use crate::{lab::Disk, scenario::{ProcessSelector, Version}};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 
@@ -23,6 +23,26 @@ pub trait Component: Any {
 
     /// Whether the program itself answers, whatever the state of the others and of the network.
     async fn answers(&self) -> Result<()>;
+
+    /// What kubeadm's liveness probe asks.
+    async fn check_live(&self, _limit: Duration) -> Result<()> {
+        self.answers().await
+    }
+
+    /// Whether it does its work, which may take the others too.
+    async fn check_ready(&self, _limit: Duration) -> Result<()> {
+        self.answers().await
+    }
+
+    /// The version that it gives itself, if it can be asked.
+    async fn reported_version(&self) -> Result<Option<Version>> {
+        Ok(None)
+    }
+
+    /// Those of the harness's flags that differ between versions, less any whose setting `others` has.
+    fn flags_for(&self, _version: &Version, _others: &[String]) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// Refuses a configuration that it could not start on. This comes before any program is started.
     async fn check_config(&self) -> Result<()> {
@@ -119,6 +139,9 @@ pub struct Status {
     /// Zero while it knows of none.
     pub leader: u64,
     pub term: u64,
+    /// That of all members together.
+    pub cluster_id: u64,
+    pub db_size: u64,
 }
 
 /// It keeps a database on a disk.

@@ -7,14 +7,15 @@ use std::{
     rc::Rc,
 };
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, Pki};
 use crate::{
     history::Recorder,
     lab::{self, Backend, docker::Image},
-    scenario::{Http, Node, Plan, Tool, User},
-    tools::Programs,
+    scenario::{Http, Node, Plan, Restart, Tool, User},
+    tools::{self, EtcdTools, Found, Programs},
 };
 
 /// What the programs are started from. Empty for a cluster that runs already.
@@ -29,6 +30,25 @@ pub struct Binaries {
     pub shipped: Option<Shipped>,
     /// The folder of the load balancer's modules, where it is a program of this host that has one.
     pub modules: Option<PathBuf>,
+    pub upgrades: Vec<Upgrade>,
+    pub etcd_tools: EtcdTools,
+}
+
+/// The program that a `restart` names.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub keys: Restart,
+    pub found: Found,
+    /// On Docker.
+    pub image: Option<Image>,
+}
+
+impl Upgrade {
+    /// On this host. None where the program stays the same.
+    pub fn find(keys: &Restart, plan: &Plan) -> Option<Result<Self>> {
+        let found = tools::find_named(keys.upgraded()?, keys.binary.as_ref(), keys.version.as_ref(), plan.dir())?;
+        Some(found.map(|found| Self { keys: keys.clone(), found, image: None }))
+    }
 }
 
 /// How an image starts the load balancer.
@@ -76,7 +96,8 @@ impl RunContext {
     }
 
     pub fn api_address(&self, node: Node) -> SocketAddr {
-        SocketAddr::new(self.addresses()[&node], self.plan.scenario.cluster.api_port(node))
+        let own = self.lab.hosts().get(&node).map(|host| host.address);
+        SocketAddr::new(own.unwrap_or_else(|| self.addresses()[&node]), self.plan.scenario.cluster.api_port(node))
     }
 
     /// The replicas of the load balancer that have the shared address now.
@@ -107,6 +128,6 @@ impl RunContext {
     pub fn local_endpoint(&self, node: Node, port: u16, http: Http) -> Endpoint {
         let address = SocketAddr::new(self.loopback, port);
         let from = self.lab.host(node).namespace.clone();
-        Endpoint { from, address, pings: false, ..self.api(node, User::Admin, http) }
+        Endpoint { from, address, tls: Some(self.pki.own(http)), http, pings: false, authorization: None }
     }
 }

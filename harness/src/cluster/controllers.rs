@@ -7,17 +7,20 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use tokio::task::spawn_local;
 
-use super::{Call, Cluster, Component, Life, RunContext, Supervisor, poll, supervisor::command_line};
+use super::{Call, Client, Cluster, Component, Life, RunContext, Supervisor, poll, flags::command_line};
 use crate::{
     history::{Event, quote},
     lab::ProcessSpec,
-    scenario::{Node, Program, Tool},
+    scenario::{Http, Node, Program, Tool},
 };
 
+/// One that has bad flags has exited by then. One that stands by gives no other sign of being well.
+const FIRST_MOMENTS: Duration = Duration::from_secs(2);
 const START_LIMIT: Duration = Duration::from_secs(90);
 
 pub struct Controller {
     supervisor: Supervisor,
+    health: Client,
 }
 
 impl Controller {
@@ -43,9 +46,16 @@ impl Controller {
                 ("flex-volume-plugin-dir", run.lab.scratch().join("volume-plugins").display().to_string()),
             ]);
         }
+        if cluster.liveness.0.is_some() {
+            // So that the probes can trust it.
+            let file = |ending: &str| run.pki.file(&format!("{node}.{ending}"));
+            flags.extend([("tls-cert-file", file("crt")), ("tls-private-key-file", file("key"))]);
+        }
+        let port = if tool == Tool::ControllerManager { 10257 } else { 10259 };
+        let health = Client::new(run.local_endpoint(node, port, Http::One));
         let spec =
             ProcessSpec { args: command_line(flags, tool.keys(cluster).args), ..ProcessSpec::default() };
-        Ok(Self { supervisor: Supervisor::new(run, tool.program(), node, spec).without_recording() })
+        Ok(Self { supervisor: Supervisor::new(run, tool.program(), node, spec).without_recording(), health })
     }
 
     async fn keep_running(self: Rc<Self>, run: Rc<RunContext>) {
@@ -75,6 +85,15 @@ impl Component for Controller {
     async fn answers(&self) -> Result<()> {
         self.supervisor.is_awake()
     }
+
+    async fn check_live(&self, limit: Duration) -> Result<()> {
+        self.health.call(&Call::get("/healthz"), limit).await?.success().map(drop)
+    }
+
+    async fn check_ready(&self, _: Duration) -> Result<()> {
+        tokio::time::sleep(FIRST_MOMENTS).await;
+        self.answers().await
+    }
 }
 
 impl Cluster {
@@ -83,7 +102,7 @@ impl Cluster {
         let controllers: Vec<Rc<Controller>> = self.components_of().collect();
         self.run.recorder.stage("starting kube-controller-manager and kube-scheduler");
         let mut processes = Vec::new();
-        for controller in &controllers {
+        for controller in controllers.iter().filter(|controller| controller.supervisor.belongs()) {
             processes.push((&controller.supervisor, controller.supervisor.start().await?));
         }
         let signs = [

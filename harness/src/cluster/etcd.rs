@@ -1,24 +1,24 @@
-//! An etcd member: how it starts, and how to ask it things through its JSON gateway.
+//! An etcd member: how it starts, and where it keeps its data.
 //!
-//! The replies used here, and all flags but `kubeadm_flags`, are the same from etcd 3.4 to 3.7.
+//! All flags but `kubeadm_flags` are the same from etcd 3.4 to 3.7.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    Call, Client, Component, Defragmented, Elected, Endpoint, RunContext, Status, Storage, Supervisor,
+    Call, Client, Component, Defragmented, Elected, Endpoint, Gateway, RunContext, Storage, Supervisor,
+    pki::ETCD_AUTHORITY, supervisor::REMOVED,
     prometheus::{DEFRAGMENT, Histogram, WAL_FSYNC},
-    supervisor::command_line,
+    flags::command_line,
 };
 use crate::{
     lab::{Disk, ProcessSpec},
-    scenario::{ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Group, Http, Node, Tool, Version},
+    scenario::{Certificate, ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Group, Http, Node, Tool, Version},
 };
 
-const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
 const DEFRAGMENT_LIMIT: Duration = Duration::from_secs(120);
 const QUICK: Duration = Duration::from_secs(1);
 
@@ -26,10 +26,10 @@ pub struct Etcd {
     pub supervisor: Supervisor,
     pub gateway: Gateway,
     metrics: Client,
+    /// Its folder, and the address at which the other members reach it.
+    pub data: PathBuf,
+    pub peer_url: String,
 }
-
-/// A client of one member.
-pub struct Gateway(pub Client);
 
 impl Etcd {
     pub fn new(run: &RunContext, supervisor: Supervisor) -> Self {
@@ -40,6 +40,8 @@ impl Etcd {
                 ..endpoint(ETCD_CLIENT_PORT)
             })),
             metrics: Client::new(Endpoint { tls: None, ..endpoint(ETCD_METRICS_PORT) }),
+            data: data_folder(run, supervisor.node),
+            peer_url: url(run, supervisor.node, ETCD_PEER_PORT),
             supervisor,
         }
     }
@@ -47,20 +49,19 @@ impl Etcd {
     /// How a member of ours starts.
     pub fn spec(run: &RunContext, node: Node, disk: Option<Disk>) -> ProcessSpec {
         let cluster = &run.plan.scenario.cluster;
-        let url =
-            |node: Node, port: u16| format!("https://{}", SocketAddr::new(run.lab.host(node).address, port));
+        let url = |node: Node, port: u16| url(run, node, port);
         let peers: Vec<String> = run
             .plan
             .topology
-            .group(Group::EtcdMembers)
+            .founders(Group::EtcdMembers)
             .iter()
             .map(|&peer| format!("{peer}={}", url(peer, ETCD_PEER_PORT)))
             .collect();
-        let certificate = run.pki.file(&format!("{node}.crt"));
+        let certificate = |which: Certificate| run.pki.file_on(node, which);
         let key = run.pki.file(&format!("{node}.key"));
         let mut flags = vec![
             ("name", node.to_string()),
-            ("data-dir", run.lab.scratch().join(format!("etcd-{node}")).display().to_string()),
+            ("data-dir", data_folder(run, node).display().to_string()),
             (
                 "listen-client-urls",
                 format!("https://127.0.0.1:{ETCD_CLIENT_PORT},{}", url(node, ETCD_CLIENT_PORT)),
@@ -70,13 +71,13 @@ impl Etcd {
             ("initial-advertise-peer-urls", url(node, ETCD_PEER_PORT)),
             ("listen-metrics-urls", format!("http://127.0.0.1:{ETCD_METRICS_PORT}")),
             ("initial-cluster", peers.join(",")),
-            ("cert-file", certificate.clone()),
+            ("cert-file", certificate(Certificate::Etcd)),
             ("key-file", key.clone()),
-            ("trusted-ca-file", run.pki.file("ca.crt")),
+            ("trusted-ca-file", run.pki.file(ETCD_AUTHORITY)),
             ("client-cert-auth", "true".to_owned()),
-            ("peer-cert-file", certificate),
+            ("peer-cert-file", certificate(Certificate::EtcdPeer)),
             ("peer-key-file", key),
-            ("peer-trusted-ca-file", run.pki.file("ca.crt")),
+            ("peer-trusted-ca-file", run.pki.file(ETCD_AUTHORITY)),
             ("peer-client-cert-auth", "true".to_owned()),
             // Otherwise it looks for journald when its parent is PID 1.
             ("log-outputs", "stderr".to_owned()),
@@ -85,7 +86,7 @@ impl Etcd {
             flags.extend(kubeadm_flags(&found.version, &cluster.etcd.args));
         }
         let mut spec =
-            ProcessSpec { args: command_line(flags, &cluster.etcd.args), disk, ..ProcessSpec::default() };
+            ProcessSpec { args: command_line(flags, &cluster.etcd.args), disk, noted: &[REMOVED], ..ProcessSpec::default() };
         if cfg!(target_arch = "aarch64") {
             // etcd 3.4 refuses to start on Arm without it.
             spec.env.push(("ETCD_UNSUPPORTED_ARCH".to_owned(), "arm64".into()));
@@ -100,6 +101,14 @@ impl Etcd {
     }
 }
 
+fn data_folder(run: &RunContext, node: Node) -> PathBuf {
+    run.lab.scratch().join(format!("etcd-{node}"))
+}
+
+pub(super) fn url(run: &RunContext, node: Node, port: u16) -> String {
+    format!("https://{}", SocketAddr::new(run.lab.host(node).address, port))
+}
+
 #[async_trait(?Send)]
 impl Component for Etcd {
     fn supervisor(&self) -> &Supervisor {
@@ -108,6 +117,37 @@ impl Component for Etcd {
 
     async fn answers(&self) -> Result<()> {
         self.metrics().await.map(drop)
+    }
+
+    async fn check_live(&self, limit: Duration) -> Result<()> {
+        let is_from = |patch: u32| *self.supervisor.version.borrow() >= Some(Version::new(3, 5, patch));
+        let path = if is_from(11) {
+            "/livez"
+        } else if is_from(3) {
+            "/health?exclude=NOSPACE&serializable=true"
+        } else {
+            "/health"
+        };
+        self.metrics.call(&Call::get(path), limit).await?.success().map(drop)
+    }
+
+    async fn check_ready(&self, limit: Duration) -> Result<()> {
+        self.gateway.read_with_quorum(limit).await
+    }
+
+    async fn reported_version(&self) -> Result<Option<Version>> {
+        Ok(Version::of_build(&self.gateway.version().await?))
+    }
+
+    fn flags_for(&self, version: &Version, others: &[String]) -> Vec<(&'static str, String)> {
+        kubeadm_flags(version, others)
+    }
+
+    fn wipe(&self) -> Result<()> {
+        if self.data.exists() {
+            fs::remove_dir_all(&self.data)?;
+        }
+        Ok(())
     }
 
     fn elected(&self) -> Option<&dyn Elected> {
@@ -132,21 +172,16 @@ impl Storage for Etcd {
     /// Commits one entry, outside Kubernetes' keys, so that every member syncs its log.
     async fn touch(&self, limit: Duration) -> Result<()> {
         // The key is "chaos", in base64.
-        self.gateway
-            .0
-            .call(&Call::post("/v3/kv/put", &json!({"key": "Y2hhb3M="})), limit)
-            .await?
-            .success()
-            .map(drop)
+        self.gateway.post("kv/put", json!({"key": "Y2hhb3M="}), limit).await.map(drop)
     }
 
     async fn defragment(&self) -> Result<Defragmented> {
         let read = async || {
             let times = Histogram::read(&self.metrics().await?, DEFRAGMENT)?;
-            anyhow::Ok((times, number(&self.gateway.status_reply().await?["dbSize"])))
+            anyhow::Ok((times, self.gateway.status().await?.db_size))
         };
         let (before, size_before) = read().await?;
-        self.gateway.maintenance("defragment", json!({}), DEFRAGMENT_LIMIT).await?;
+        self.gateway.post("maintenance/defragment", json!({}), DEFRAGMENT_LIMIT).await?;
         let (after, size_after) = read().await?;
         let since = after.plus(&before, -1.0);
         ensure!(since.count > 0.0, "{} counts no defragmentation", self.supervisor);
@@ -169,44 +204,6 @@ fn kubeadm_flags(version: &Version, theirs: &[String]) -> Vec<(&'static str, Str
         flags.extend((!gives(&["watch-progress-notify-interval"])).then_some((progress, "5s")));
     }
     flags.into_iter().map(|(flag, value)| (flag, value.to_owned())).collect()
-}
-
-impl Gateway {
-    async fn maintenance(&self, action: &str, body: Value, limit: Duration) -> Result<Value> {
-        self.0.call(&Call::post(format!("/v3/maintenance/{action}"), &body), limit).await?.json()
-    }
-
-    async fn status_reply(&self) -> Result<Value> {
-        self.maintenance("status", json!({}), QUICK).await
-    }
-
-    pub async fn version(&self) -> Result<String> {
-        Ok(self.status_reply().await?["version"].as_str().unwrap_or_default().to_owned())
-    }
-}
-
-#[async_trait(?Send)]
-impl Elected for Gateway {
-    async fn status(&self) -> Result<Status> {
-        let reply = self.status_reply().await?;
-        Ok(Status {
-            id: number(&reply["header"]["member_id"]),
-            leader: number(&reply["leader"]),
-            term: number(&reply["raftTerm"]),
-        })
-    }
-
-    /// etcd puts no deadline of its own on it.
-    async fn hand_over(&self, to: u64) -> Result<()> {
-        self.maintenance("transfer-leadership", json!({"targetID": to.to_string()}), HANDOVER_LIMIT)
-            .await
-            .map(drop)
-    }
-}
-
-/// The gateway writes 64-bit numbers as strings, and leaves out zeros.
-fn number(value: &Value) -> u64 {
-    value.as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
 #[cfg(test)]

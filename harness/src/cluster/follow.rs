@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use futures_util::future::join_all;
-use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::sleep;
@@ -43,7 +42,8 @@ impl Cluster {
     pub async fn call(&self, call: &Call) -> Result<Reply> {
         let mut last = anyhow!("there is no apiserver");
         let in_turn = self.apiservers.values().enumerate().cycle().skip(self.preferred.get());
-        for (index, apiserver) in in_turn.take(self.apiservers.len()) {
+        let is_serving = |apiserver: &Apiserver| self.serving().any(|one| std::ptr::eq(one, apiserver));
+        for (index, apiserver) in in_turn.take(self.apiservers.len()).filter(|(_, one)| is_serving(one)) {
             match apiserver.admin.call(call, TRY_LIMIT).await {
                 Ok(reply) if reply.status.is_server_error() => last = anyhow!(reply.message()),
                 Ok(reply) => {
@@ -61,8 +61,12 @@ impl Cluster {
     /// It watches on every apiserver, and the first to tell of a change is heard. The path ends in its query.
     pub async fn follow(&self, path: &str, take: impl FnMut(Change)) {
         let state = RefCell::new((HashMap::<String, u64>::new(), take));
+        let restores = Cell::new(self.snapshots.restores.get());
         let hear = |change: Change| {
             let (versions, take) = &mut *state.borrow_mut();
+            if restores.replace(self.snapshots.restores.get()) != restores.get() {
+                versions.clear();
+            }
             let key = format!("{}/{}", change.object["metadata"]["namespace"], name_of(&change.object));
             let known = versions.entry(key).or_default();
             if version_of(&change.object) > *known {
@@ -74,7 +78,7 @@ impl Cluster {
         let keep_watching = async |apiserver: &Apiserver| {
             loop {
                 // An open watch would keep an apiserver that is asked to stop from exiting.
-                let is_stopping = || apiserver.supervisor.kills.get() > 0;
+                let is_stopping = || apiserver.supervisor.kills.get() > 0 || !apiserver.supervisor.belongs();
                 let stopping = async {
                     while !is_stopping() {
                         sleep(PAUSE).await;
@@ -95,14 +99,10 @@ impl Cluster {
 async fn watch(apiserver: &Apiserver, call: &Call, hear: impl Fn(Change)) -> Result<()> {
     let mut stream = apiserver.admin.send(call, &Cell::default()).await?;
     ensure!(stream.response.status().is_success());
-    let mut pending = Vec::new();
-    while let Some(frame) = stream.response.frame().await {
-        pending.extend(frame?.data_ref().into_iter().flatten());
-        while let Some(end) = pending.iter().position(|&byte| byte == b'\n') {
-            let change: Change = serde_json::from_slice(pending.drain(..=end).as_slice())?;
-            ensure!(change.r#type != "ERROR");
-            hear(change);
-        }
+    while let Some(line) = stream.line().await? {
+        let change: Change = serde_json::from_slice(&line)?;
+        ensure!(change.r#type != "ERROR");
+        hear(change);
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::scenario::Node;
 impl Cluster {
     /// The status of each member that can answer. One that a fault has frozen is not waited for.
     pub async fn statuses(&self) -> BTreeMap<Node, Status> {
-        let awake = self.components().filter(|component| !component.supervisor().is_frozen());
+        let awake = self.components().filter(|component| !component.supervisor().is_frozen() && !component.supervisor().is_out.get());
         let ask = async |component: &dyn Component| {
             Some((component.supervisor().node, component.elected()?.status().await.ok()?))
         };
@@ -34,11 +34,10 @@ impl Cluster {
         Ok(())
     }
 
-    /// One agreed leader, and a write through each apiserver. A node that crashed or is gone is left out.
+    /// One agreed leader, and a write through each apiserver. A node that crashed, has left or is gone is left out.
     async fn check_health(&self, limit: Duration) -> Result<()> {
-        let is_lost = |node: &Node| self.etcds.get(node).is_some_and(|etcd| etcd.supervisor.is_lost());
-        let mut members = self.etcds.keys().filter(|node| !is_lost(node));
-        let is_whole = |node: &&Node| !is_lost(node) && !self.apiservers[node].supervisor.is_lost();
+        let members = self.members().filter(|etcd| !etcd.supervisor.is_lost());
+        let mut members = members.map(|etcd| etcd.supervisor.node);
         let statuses = self.statuses().await;
         let (_, leader) = leader_among(statuses.clone())?;
         if let Some(node) =
@@ -46,16 +45,7 @@ impl Cluster {
         {
             bail!("etcd on {node} does not follow the leader");
         }
-        let write = async |node: &Node| {
-            let apiserver = &self.apiservers[node];
-            // A booting apiserver takes an admin's write before it would take anyone else's.
-            apiserver
-                .check("/readyz", limit)
-                .await
-                .with_context(|| format!("{} is not ready", apiserver.supervisor))?;
-            apiserver.write(limit).await.with_context(|| format!("a write through {node} failed"))
-        };
-        try_join_all(self.apiservers.keys().filter(is_whole).map(write)).await.map(drop)
+        try_join_all(self.serving().map(|apiserver| apiserver.check_ready(limit))).await.map(drop)
     }
 
     pub async fn wait_healthy(&self, limit: Duration) -> Result<()> {

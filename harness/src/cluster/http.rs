@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::{
     HeaderValue, Uri, header,
     uri::{Authority, Scheme},
@@ -25,14 +25,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
-    sync::{Mutex, OnceCell},
-};
-use tokio_rustls::{
-    TlsConnector,
-    rustls::pki_types::{CertificateDer, ServerName},
+    sync::{Mutex, OnceCell, watch},
 };
 
-use super::{Call, Reply, protobuf};
+use super::{Call, Reply, protobuf, tls::{Tls, certificate_error}};
 use crate::{
     lab::Namespace,
     scenario::{Http, Node},
@@ -41,17 +37,11 @@ use crate::{
 /// The apiserver's limit on streams in one HTTP/2 connection.
 const MAX_STREAMS: usize = 100;
 const PING_AFTER: Duration = Duration::from_secs(30);
+/// From when a connection's streams fail until it has said why.
+const ENDING: Duration = Duration::from_millis(50);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
 type Request = http::Request<Full<Bytes>>;
-
-#[derive(Clone)]
-pub struct Tls {
-    pub(super) connector: TlsConnector,
-    /// What the certificate must be for, if not the address.
-    pub(super) name: Option<ServerName<'static>>,
-    pub(super) backends: Rc<[(CertificateDer<'static>, Node)]>,
-}
 
 /// Where to connect, from where, and how.
 #[derive(Clone)]
@@ -67,7 +57,9 @@ pub struct Endpoint {
 /// A response whose body is still arriving. It holds its place on the connection.
 pub struct Stream {
     pub response: http::Response<Incoming>,
-    _slot: Rc<Slot>,
+    /// What has arrived of a line that is not whole yet.
+    pending: BytesMut,
+    slot: Rc<Slot>,
 }
 
 pub struct Client {
@@ -86,12 +78,18 @@ struct NotDialled {
     text: String,
     /// Whether it was accepted, and failed only afterwards.
     was_accepted: bool,
+    /// Whether the server's certificate was refused.
+    was_distrusted: bool,
 }
 
 struct Connection {
     sender: Sender,
     backend: Option<Node>,
     broken: Cell<bool>,
+    /// Whether it showed a certificate that had run out.
+    is_expired: bool,
+    /// Says at its end whether a ping went unanswered.
+    was_lost: watch::Receiver<bool>,
 }
 
 enum Sender {
@@ -112,7 +110,36 @@ pub fn was_cut(error: &anyhow::Error) -> bool {
     error.downcast_ref::<NotDialled>().is_none_or(|failure| failure.was_accepted)
 }
 
+/// Whether `send` failed on the server's certificate.
+pub fn was_distrusted(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<NotDialled>().is_some_and(|failure| failure.was_distrusted)
+}
+
 impl Stream {
+    /// The next part of the body. None at its end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        Ok(self.response.frame().await.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    pub async fn line(&mut self) -> Result<Option<BytesMut>> {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.pending[searched..]) {
+                return Ok(Some(self.pending.split_to(searched + end + 1)));
+            }
+            searched = self.pending.len();
+            let Some(chunk) = self.chunk().await? else { return Ok(None) };
+            self.pending.extend_from_slice(&chunk);
+        }
+    }
+
+    /// After its body has failed: whether its connection was given up because a ping went unanswered.
+    pub async fn was_lost(&self) -> bool {
+        let Some(Ok(connection)) = self.slot.get() else { return false };
+        let mut ended = connection.was_lost.clone();
+        matches!(tokio::time::timeout(ENDING, ended.wait_for(|lost| *lost)).await, Ok(Ok(_)))
+    }
+
     pub async fn finish(self) -> Result<Reply> {
         let (head, body) = self.response.into_parts();
         let body = body.collect().await.context("the answer was cut off")?.to_bytes();
@@ -145,7 +172,7 @@ impl Client {
             let connection = self.connection(&slot).await?;
             backend.set(connection.backend);
             match connection.send(self.request(call)?).await {
-                Ok(Some(response)) => return Ok(Stream { response, _slot: slot }),
+                Ok(Some(response)) => return Ok(Stream { response, pending: BytesMut::new(), slot }),
                 Ok(None) => connection.broken.set(true),
                 Err(error) => return Err(error).context("the connection failed"),
             }
@@ -156,7 +183,10 @@ impl Client {
     fn free_slot(&self) -> Rc<Slot> {
         let capacity = if self.endpoint.http == Http::Two { MAX_STREAMS } else { 1 };
         let mut slots = self.slots.borrow_mut();
-        slots.retain(|slot| slot.get().is_none_or(|dialled| dialled.as_ref().is_ok_and(Connection::is_open)));
+        // As client-go does, it dials anew when its certificate has changed.
+        let is_expired = self.endpoint.tls.as_ref().is_some_and(Tls::is_expired);
+        let is_usable = |connection: &Connection| connection.is_open() && connection.is_expired == is_expired;
+        slots.retain(|slot| slot.get().is_none_or(|dialled| dialled.as_ref().is_ok_and(is_usable)));
         if let Some(slot) = slots.iter().find(|slot| Rc::strong_count(slot) <= capacity) {
             return slot.clone();
         }
@@ -199,7 +229,11 @@ impl Client {
 impl Endpoint {
     async fn dial(&self) -> Result<Connection, NotDialled> {
         let failed = |was_accepted: bool| {
-            move |error: anyhow::Error| NotDialled { text: format!("{error:#}"), was_accepted }
+            move |error: anyhow::Error| NotDialled {
+                text: format!("{error:#}"),
+                was_accepted,
+                was_distrusted: error.downcast_ref().and_then(certificate_error).is_some(),
+            }
         };
         let stream =
             self.from.connect(self.address).await.context("cannot connect").map_err(failed(false))?;
@@ -207,26 +241,28 @@ impl Endpoint {
     }
 
     async fn greet(&self, stream: TcpStream) -> Result<Connection> {
+        let is_expired = self.tls.as_ref().is_some_and(Tls::is_expired);
+        let (lose, was_lost) = watch::channel(false);
         let (sender, backend) = match &self.tls {
-            None => (self.handshake(stream).await?, None),
+            None => (self.handshake(stream, lose).await?, None),
             Some(tls) => {
-                let name = tls.name.clone().unwrap_or(self.address.ip().into());
-                let stream = tls.connector.connect(name, stream).await.context("TLS failed")?;
+                let stream = tls.connect(stream, self.address).await.context("TLS failed")?;
                 let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
                 let backend = tls
                     .backends
                     .iter()
                     .find(|(certificate, _)| Some(certificate) == presented)
                     .map(|known| known.1);
-                (self.handshake(stream).await?, backend)
+                (self.handshake(stream, lose).await?, backend)
             }
         };
-        Ok(Connection { sender, backend, broken: Cell::new(false) })
+        Ok(Connection { sender, backend, broken: Cell::new(false), is_expired, was_lost })
     }
 
     async fn handshake(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        lose: watch::Sender<bool>,
     ) -> Result<Sender> {
         if self.http == Http::One {
             let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
@@ -242,7 +278,7 @@ impl Endpoint {
             .max_concurrent_reset_streams(10_000)
             .handshake(TokioIo::new(stream))
             .await?;
-        tokio::spawn(connection);
+        tokio::spawn(async move { lose.send(connection.await.is_err_and(|error| error.is_timeout())) });
         Ok(Sender::Two(sender))
     }
 }

@@ -5,15 +5,20 @@
 mod apiserver;
 pub mod balancer;
 mod call;
+mod change;
 mod command;
 mod component;
 mod context;
 mod controllers;
 mod etcd;
 pub mod fake_nodes;
+mod flags;
 mod follow;
+mod gateway;
 mod health;
 mod http;
+pub mod liveness;
+mod memory_limit;
 mod objects;
 pub mod pki;
 pub mod prometheus;
@@ -23,7 +28,9 @@ mod retry;
 pub mod samples;
 pub mod services;
 mod setup;
+pub mod snapshots;
 mod supervisor;
+mod tls;
 mod webhooks;
 
 use std::{any::Any, cell::Cell, collections::BTreeMap, rc::Rc};
@@ -33,18 +40,21 @@ use anyhow::{Context, Result};
 pub use self::{
     apiserver::Apiserver,
     call::{Call, Reply, is_protobuf},
+    change::change,
     command::COMMAND_LIMIT,
     component::{Component, Defragmented, Elected, ReplacesWorkers, Status, Storage, leader_among},
-    context::{Binaries, RunContext, Shipped},
+    context::{Binaries, RunContext, Shipped, Upgrade},
     controllers::Controller,
-    etcd::{Etcd, Gateway},
+    etcd::Etcd,
+    gateway::{Gateway, Member},
     follow::{Change, version_of},
-    http::{Client, Endpoint, Stream, Tls, describe, was_cut},
+    http::{Client, Endpoint, Stream, describe, was_cut, was_distrusted},
     objects::{Collection, LIMIT, name_of, pod_status},
     pki::Pki,
     retry::{eventually, poll},
     setup::refused,
     supervisor::{Life, Supervisor, first_crash},
+    tls::Tls,
 };
 use crate::scenario::{Node, ProcessSelector, Program};
 
@@ -55,6 +65,7 @@ pub struct Cluster {
     pub apiservers: BTreeMap<Node, Rc<Apiserver>>,
     /// One on each node that `lb` means.
     pub balancers: Vec<Rc<dyn Component>>,
+    pub snapshots: snapshots::Snapshots,
     /// Counts through the apiservers, and stays at one that answers.
     preferred: Cell<usize>,
 }
@@ -79,6 +90,7 @@ impl Cluster {
             apiservers: of_type(&components),
             balancers: balancers.cloned().collect(),
             components,
+            snapshots: snapshots::Snapshots::default(),
             preferred: Cell::default(),
         })
     }
@@ -89,6 +101,19 @@ impl Cluster {
 
     pub fn components_of<T: Component>(&self) -> impl Iterator<Item = Rc<T>> {
         self.components.iter().filter_map(downcast)
+    }
+
+    /// etcd's members: those that have joined, and have neither left nor gone for good.
+    pub fn members(&self) -> impl Iterator<Item = &Etcd> {
+        self.etcds.values().map(Rc::as_ref).filter(|etcd| etcd.supervisor.belongs())
+    }
+
+    /// The apiservers that should be able to serve: neither they nor their own members are lost.
+    pub fn serving(&self) -> impl Iterator<Item = &Apiserver> {
+        self.apiservers.values().map(Rc::as_ref).filter(|apiserver| {
+            let own = self.etcds.get(&apiserver.supervisor.node);
+            !apiserver.supervisor.is_lost() && own.is_none_or(|etcd| !etcd.supervisor.is_lost())
+        })
     }
 
     /// Those that a fault's `node` and `process` mean.
@@ -117,7 +142,7 @@ impl Cluster {
 
     /// An admin's client that bypasses the network.
     pub fn admin(&self) -> &Client {
-        let running = self.apiservers.values().find(|apiserver| apiserver.supervisor.condition().is_none());
+        let running = self.serving().find(|apiserver| apiserver.supervisor.condition().is_none());
         &running.unwrap_or(&self.apiservers[&Node::control_plane(1)]).admin
     }
 }

@@ -143,7 +143,7 @@ impl Cluster {
         access["resourceAttributes"] = json!({"verb": "update", "resource": "configmaps"});
         let review =
             Call::post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &json!({"spec": access}));
-        for apiserver in self.apiservers.values() {
+        for apiserver in self.serving() {
             let knows = async || {
                 let verdict = apiserver.admin.call(&review, LIMIT).await?.json()?;
                 ensure!(

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
-const MAGIC: &[u8] = b"k8s\0";
+pub const MAGIC: &[u8] = b"k8s\0";
 
 /// Around every object: `runtime.Unknown`.
 #[derive(Message)]
@@ -30,6 +30,8 @@ struct TypeMeta {
 pub struct ObjectMeta {
     #[prost(string, tag = 1)]
     pub name: String,
+    #[prost(string, tag = 3)]
+    pub namespace: String,
     #[prost(string, tag = 6)]
     pub resource_version: String,
     #[prost(btree_map = "string, string", tag = 11)]
@@ -41,9 +43,11 @@ pub struct ObjectMeta {
 }
 
 #[derive(Message)]
-struct ListMeta {
+pub struct ListMeta {
     #[prost(string, tag = 2)]
-    resource_version: String,
+    pub resource_version: String,
+    #[prost(string, tag = 3)]
+    pub r#continue: String,
 }
 
 /// Every kind has its metadata first.

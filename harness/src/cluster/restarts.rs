@@ -43,7 +43,7 @@ impl Supervisor {
             }
             tokio::select! {
                 _ = lives.changed() => lives.mark_changed(),
-                () = sleep(backoff.after(began.elapsed())) => if self.kills.get() == 0 {
+                () = sleep(backoff.after(began.elapsed())) => if self.kills.get() == 0 && self.belongs() && self.process().is_none() {
                     self.start().await?;
                 }
             }

@@ -70,7 +70,7 @@ impl Cluster {
                 text(&version["name"]),
                 text(&spec["names"]["plural"])
             );
-            for apiserver in self.apiservers.values() {
+            for apiserver in self.serving() {
                 let serves = async || apiserver.admin.call(&Call::get(&path), LIMIT).await?.success();
                 eventually(LIMIT, serves).await.context("it was not established")?;
             }

@@ -4,7 +4,6 @@
 
 use std::{
     cell::{Cell, RefCell},
-    ffi::OsString,
     rc::Rc,
     sync::{
         Arc,
@@ -17,17 +16,25 @@ use futures_util::future::select_all;
 use nix::unistd::Pid;
 use tokio::sync::watch;
 
-use super::RunContext;
+use super::{RunContext, memory_limit};
 use crate::{
     history::{Event, Exit},
     lab::{Process, ProcessSpec, procs},
-    scenario::{Node, Program},
+    scenario::{Node, Program, Version},
 };
+
+/// What an etcd member logs as it exits because it is no longer one.
+pub(super) const REMOVED: &str = "permanently removed from the cluster";
 
 pub struct Supervisor {
     pub program: Program,
     pub node: Node,
+    /// As it was at first.
     pub spec: ProcessSpec,
+    /// As a fault has changed it since.
+    pub(super) changed: RefCell<Option<ProcessSpec>>,
+    /// Of one of the tools, as it will next start.
+    pub version: RefCell<Option<Version>>,
     /// False where somebody else can tell its stops apart, and records them.
     records_stops: bool,
     run: Rc<RunContext>,
@@ -38,6 +45,11 @@ pub struct Supervisor {
     pub freezes: RefCell<Vec<Pid>>,
     /// Whether its machine is off for good.
     pub is_gone: Cell<bool>,
+    /// Whether it has yet to join the cluster, or has left it.
+    pub is_out: Rc<Cell<bool>>,
+    /// Whether it is started again after a crash, and how often its probes have had it stopped.
+    pub is_kept: Cell<bool>,
+    pub failed_probes: Cell<u32>,
 }
 
 /// One start of the program.
@@ -68,6 +80,8 @@ impl Supervisor {
             program,
             node,
             spec,
+            changed: RefCell::default(),
+            version: program.tool().and_then(|tool| Some(run.binaries.programs.get(&tool)?.version.clone())).into(),
             records_stops: true,
             run: run.clone(),
             life: watch::Sender::default(),
@@ -75,6 +89,9 @@ impl Supervisor {
             kills: Cell::default(),
             freezes: RefCell::default(),
             is_gone: Cell::default(),
+            is_out: Rc::new(run.plan.topology.is_spare(node).into()),
+            is_kept: Cell::default(),
+            failed_probes: Cell::default(),
         }
     }
 
@@ -83,9 +100,13 @@ impl Supervisor {
         Self { records_stops: false, ..self }
     }
 
-    /// Starts it, as it was started at first.
+    /// How it will next start.
+    pub(super) fn current_spec(&self) -> ProcessSpec {
+        self.changed.borrow().as_ref().unwrap_or(&self.spec).clone()
+    }
+
     pub async fn start(&self) -> Result<Process> {
-        let process = self.run.lab.spawn(self.node, &self.spec).await?;
+        let process = self.run.lab.spawn(self.node, &self.current_spec()).await?;
         let life = Life { process: process.clone(), asked: Arc::default() };
         self.life.send_replace(Some(life.clone()));
         self.crash.send_replace(None);
@@ -94,18 +115,20 @@ impl Supervisor {
         }
         let program = self.program;
         let node = self.node;
-        let recorder = self.run.recorder.clone();
+        let run = self.run.clone();
         let crash = self.crash.clone();
+        let is_out = self.is_out.clone();
         tokio::task::spawn_local(async move {
-            let exit = life.process.wait().await;
-            recorder.record(Event::Stopped {
-                t: recorder.now(),
-                program,
-                node,
-                asked: life.was_asked(),
-                exit: exit.clone(),
-            });
-            if !life.was_asked() {
+            let exit = memory_limit::wait_within(&life.process, program, node, &run).await;
+            // A user's own step may remove a member too.
+            let was_removed = program == Program::ETCD && life.process.output().take_noted().iter().any(|line| line.contains(REMOVED));
+            is_out.set(is_out.get() || was_removed);
+            if was_removed || (is_out.get() && exit.status == 0) {
+                life.asked.store(true, Relaxed);
+            }
+            let asked = life.was_asked();
+            run.recorder.record(Event::Stopped { t: run.recorder.now(), program, node, asked, exit: exit.clone() });
+            if !asked {
                 crash.send_replace(Some(exit));
             }
         });
@@ -154,6 +177,7 @@ impl Supervisor {
     pub fn condition(&self) -> Option<&'static str> {
         match self.process() {
             None if self.is_gone.get() => Some("gone"),
+            None if self.is_out.get() => Some(if self.has_started() { "removed" } else { "not joined" }),
             None => Some(if self.has_crashed() { "crashed" } else { "killed" }),
             Some(_) => self.is_frozen().then_some("frozen"),
         }
@@ -167,9 +191,14 @@ impl Supervisor {
         self.crash.borrow().is_some()
     }
 
-    /// Whether nothing will bring it back.
+    /// Whether it is part of the cluster, well or not.
+    pub fn belongs(&self) -> bool {
+        !self.is_gone.get() && !self.is_out.get()
+    }
+
+    /// Whether no waiting will bring it back.
     pub fn is_lost(&self) -> bool {
-        self.has_crashed() || self.is_gone.get()
+        (self.has_crashed() && !self.is_kept.get()) || !self.belongs()
     }
 
     /// Waits until it stops unasked.
@@ -193,28 +222,4 @@ pub async fn first_crash(supervisors: Vec<&Supervisor>) -> (&Supervisor, Exit) {
     let (exit, index, _) =
         select_all(supervisors.iter().map(|supervisor| Box::pin(supervisor.crashed()))).await;
     (supervisors[index], exit)
-}
-
-/// The harness's flags, less those that the user gives, and then the user's.
-///
-/// Some flags add up when repeated, so giving the user's last would not be enough to make them win.
-pub(super) fn command_line(ours: Vec<(&str, String)>, theirs: &[String]) -> Vec<OsString> {
-    let is_given = |flag: &str| {
-        theirs
-            .iter()
-            .any(|arg| arg.starts_with('-') && arg.trim_start_matches('-').split('=').next() == Some(flag))
-    };
-    let ours =
-        ours.into_iter().filter(|(flag, _)| !is_given(flag)).map(|(flag, value)| format!("--{flag}={value}"));
-    ours.chain(theirs.iter().cloned()).map(OsString::from).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_users_flag_replaces_ours() {
-        let ours = vec![("mode", "RBAC".into()), ("mode-x", "1".into()), ("port", "1".into())];
-        let theirs = ["--mode=Node".into(), "-port".into(), "2".into()];
-        assert_eq!(super::command_line(ours, &theirs), ["--mode-x=1", "--mode=Node", "-port", "2"]);
-    }
 }

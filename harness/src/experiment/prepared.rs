@@ -5,7 +5,7 @@ use crate::{
     history::Observer,
     host::Signals,
     provision::{Capabilities, Discovery, Target},
-    scenario::{Diagnostic, Folder, Overrides, Plan, Setting, Source},
+    scenario::{Diagnostic, FaultKind, Folder, Overrides, Plan, Setting, Source},
     tools,
 };
 
@@ -57,6 +57,9 @@ impl Prepared {
         let checked =
             capabilities.check(&self.plan.scenario).and(self.plan.set_workers(capabilities.workers));
         checked.map_err(|refusal| self.source.blame(refusal))?;
+        if self.overrides.idle && capabilities.lacks("join").is_none() {
+            self.plan.topology.add_spares_for_all();
+        }
         Ok(self)
     }
 
@@ -78,7 +81,7 @@ impl Prepared {
     }
 }
 
-/// The first command of a program or of a `verify` that is not there. A `setup` step may yet build one that has a path.
+/// The first command of a program, a `run` or a `verify` that is not there. A `setup` step may yet build one that has a path.
 pub(super) fn missing_command(plan: &Plan) -> Option<Diagnostic> {
     let scenario = &plan.scenario;
     let on_host =
@@ -89,8 +92,13 @@ pub(super) fn missing_command(plan: &Plan) -> Option<Diagnostic> {
         .iter()
         .enumerate()
         .map(|(index, phase)| (format!("phases/{index}/verify"), &phase.verify));
+    let steps = scenario.all_faults().filter_map(|(path, kind)| match kind {
+        // etcdctl is looked for beside etcd.
+        FaultKind::RunCommand(keys) if keys.command[0] != "etcdctl" => Some((path + "/command", &keys.command)),
+        _ => None,
+    });
     let may_be_built = scenario.setup.iter().any(|step| !step.run.is_empty());
-    programs.chain(phases).chain([("verify".to_owned(), &scenario.verify)]).find_map(|(key, command)| {
+    programs.chain(phases).chain(steps).chain([("verify".to_owned(), &scenario.verify)]).find_map(|(key, command)| {
         let name = command.first().filter(|name| !name.contains("$("))?;
         let why = if name.contains(' ') && tools::resolve(name.as_ref(), plan.dir()).is_none() {
             "is taken for one word\nwrite each word as an item of the list"

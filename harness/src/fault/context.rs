@@ -1,34 +1,29 @@
-//! What a fault acts on, and how it tells the history what it did.
+//! How a fault tells the history what it did.
 //!
 //! A fault calls `begin`, acts, and calls `injected`. One that lasts then awaits `healing`, undoes what it did,
 //! and calls `healed`; `hold` does so on time, however long the proof takes. It returns an error only before `begin`.
 
 use std::{
     cell::{Cell, OnceCell},
-    pin::pin,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard, watch},
-    time::{sleep, timeout},
+    time::sleep,
 };
 
-use super::Injection;
+use super::{FaultHandle, Injection};
 use crate::{
-    cluster::{Cluster, Component, eventually},
-    history::{Event, Micros, Proof},
+    cluster::{Cluster, eventually},
+    history::{Event, Micros, Proof, Step},
     lab::network::Network,
-    scenario::{Group, Node, Plan, ProcessSelector, Selector, derive_seed},
+    scenario::{Fault, Node, Plan, derive_seed},
 };
 
-/// Long enough for an election that is under way.
-const LEADER_LIMIT: Duration = Duration::from_secs(5);
-/// The longest that a fault's search for the leader keeps the next fault waiting.
-const TURN_LIMIT: Duration = Duration::from_millis(100);
 /// By so much a healing may be put off, so that a short fault holds for its length and is seen to.
 const SLACK: Duration = Duration::from_millis(200);
 
@@ -46,26 +41,66 @@ pub struct FaultContext {
     pub cluster: Rc<Cluster>,
     pub network: Rc<Network>,
     pub plan: Rc<Plan>,
+    last_id: Rc<Cell<u32>>,
     kind: &'static str,
     lasts: bool,
     at: Option<Micros>,
     length: Option<Duration>,
+    /// The fault of which it is a step.
+    parent: Option<u32>,
     /// From when it was in force, and until when if something else ended it.
     since: Cell<Micros>,
     lapsed: Cell<Option<Micros>>,
-    seed: u64,
-    leader: OnceCell<Node>,
-    turn: Cell<Option<OwnedMutexGuard<()>>>,
+    pub(super) seed: u64,
+    pub(super) leader: OnceCell<Node>,
+    pub(super) turn: Cell<Option<OwnedMutexGuard<()>>>,
     heal: watch::Receiver<bool>,
     report: watch::Sender<Progress>,
 }
 
 impl FaultContext {
-    pub(super) fn new(
+    /// No fault's own: the others are made from it.
+    pub(super) fn root(cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
+        let plan = Rc::new(cluster.run.plan.clone());
+        Self::blank(0, cluster, network, plan, Rc::default())
+    }
+
+    fn blank(id: u32, cluster: Rc<Cluster>, network: Rc<Network>, plan: Rc<Plan>, last_id: Rc<Cell<u32>>) -> Self {
+        Self {
+            id,
+            cluster,
+            network,
+            plan,
+            last_id,
+            kind: "environment",
+            lasts: false,
+            at: None,
+            length: None,
+            parent: None,
+            since: Cell::default(),
+            lapsed: Cell::default(),
+            seed: 0,
+            leader: OnceCell::new(),
+            turn: Cell::default(),
+            heal: watch::channel(false).1,
+            report: watch::Sender::default(),
+        }
+    }
+
+    pub(super) fn next_id(&self) -> u32 {
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
+    }
+
+    /// For a part of the environment, which is never healed.
+    pub(super) fn standing(&self, id: u32) -> Self {
+        Self::blank(id, self.cluster.clone(), self.network.clone(), self.plan.clone(), self.last_id.clone())
+    }
+
+    pub(super) fn planned(
+        &self,
         id: u32,
         injection: &Injection,
-        cluster: Rc<Cluster>,
-        network: Rc<Network>,
         heal: watch::Receiver<bool>,
         report: watch::Sender<Progress>,
     ) -> Self {
@@ -78,118 +113,52 @@ impl FaultContext {
             seed: injection.seed,
             heal,
             report,
-            ..Self::standing(id, cluster, network)
+            ..self.standing(id)
         }
     }
 
-    /// For a part of the environment, which is never healed.
-    pub(super) fn standing(id: u32, cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
-        Self {
-            id,
-            plan: Rc::new(cluster.run.plan.clone()),
-            cluster,
-            network,
-            kind: "environment",
-            lasts: false,
+    /// For the step with this number, of a sequence.
+    pub(super) fn step(&self, number: usize, fault: &Fault, heal: watch::Receiver<bool>) -> (Self, FaultHandle) {
+        let (report, progress) = watch::channel(Progress::default());
+        let injection = Injection {
+            kind: fault.kind.clone(),
+            plan: self.plan.clone(),
             at: None,
-            length: None,
-            since: Cell::default(),
-            lapsed: Cell::default(),
-            seed: 0,
-            leader: OnceCell::new(),
-            turn: Cell::default(),
-            heal: watch::channel(false).1,
-            report: watch::Sender::default(),
+            length: fault.length.map(|length| length.0),
+            seed: derive_seed(self.seed, &format!("step {number}")),
+        };
+        let id = self.next_id();
+        (Self { parent: Some(self.id), ..self.planned(id, &injection, heal, report) }, FaultHandle { id, progress })
+    }
+
+    /// Works on one node after another, and stops at the first that fails. Of several, each is a step of its own.
+    pub async fn each_node(&self, nodes: &[Node], text: impl Fn(&str) -> String, work: impl AsyncFn(Node) -> Result<Proof>) {
+        self.begin(text(&list(nodes)), nodes);
+        if let &[only] = nodes {
+            return self.injected(work(only).await);
         }
+        let mut evidence = serde_json::Map::new();
+        for &node in nodes {
+            if *self.heal.borrow() {
+                return self.injected(Err(anyhow!("it was ended before the turn of {node}")));
+            }
+            let step = Self { kind: self.kind, parent: Some(self.id), ..self.standing(self.next_id()) };
+            step.begin(text(&node.to_string()), &[node]);
+            let proof = or_unconfirmed(work(node).await);
+            step.injected(Ok(proof.clone()));
+            if !proof.confirmed {
+                return self.injected(Err(anyhow!("it stopped at {node}: {}", proof.note)));
+            }
+            evidence.insert(node.to_string(), proof.evidence.into());
+        }
+        let took = (self.now() - self.since.get()).seconds();
+        self.injected(Ok(Proof::new(true, format!("one after another, in {took:.1} s")).with("nodes", evidence)));
     }
 
     /// Faults begin in the order in which they were sent, each once the rules before it are in place.
     pub(super) async fn await_turn(&self, order: Arc<Mutex<()>>) {
         self.turn.set(Some(order.lock_owned().await));
         self.network.settled().await;
-    }
-
-    /// Who led when the fault first asked.
-    pub async fn leader(&self) -> Result<Node> {
-        if let Some(leader) = self.leader.get() {
-            return Ok(*leader);
-        }
-        let (leader, _) = self.search(async || self.cluster.leader().await).await?;
-        Ok(*self.leader.get_or_init(|| leader))
-    }
-
-    async fn search<T>(&self, attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-        let mut search = pin!(eventually(LEADER_LIMIT, attempt));
-        match timeout(TURN_LIMIT, &mut search).await {
-            Ok(found) => found,
-            Err(_) => {
-                self.turn.take();
-                search.await
-            }
-        }
-    }
-
-    /// The nodes that the selectors mean, where `any` is one of a group. Within one fault a role always means the
-    /// same nodes.
-    pub async fn resolve(&self, selectors: &[Selector], any: Group) -> Result<Vec<Node>> {
-        let mut nodes = Vec::new();
-        for &selector in selectors {
-            let mut candidates = self.plan.topology.candidates(selector, any);
-            if selector.needs_leader() {
-                let leader = self.leader().await?;
-                candidates.retain(|node| (*node == leader) == (selector == Selector::Leader));
-            }
-            if let Selector::Holder(program) = selector {
-                let replicas = self.cluster.components_on(&candidates, ProcessSelector::All);
-                let holder = async || {
-                    let holder = replicas.iter().find(|replica| replica.holds_lease());
-                    Ok(holder
-                        .with_context(|| format!("no replica of `{program}` holds its lease"))?
-                        .supervisor()
-                        .node)
-                };
-                candidates = vec![self.search(holder).await?];
-            }
-            if selector == Selector::VipHolder {
-                let holder = async || {
-                    self.cluster.run.vip_holders().await.pop().context("no replica has the shared address")
-                };
-                candidates = vec![self.search(holder).await?];
-            }
-            if matches!(selector, Selector::Follower | Selector::Any) {
-                let is_gone = |component: &&dyn Component| component.supervisor().is_gone.get();
-                candidates.retain(|&node| {
-                    !self.cluster.components_on(&[node], ProcessSelector::All).iter().any(is_gone)
-                });
-                let mut random = fastrand::Rng::with_seed(derive_seed(self.seed, &selector.to_string()));
-                candidates = vec![random.choice(candidates).context("there is no follower")?];
-            }
-            nodes.extend(candidates);
-        }
-        nodes.sort();
-        nodes.dedup();
-        Ok(nodes)
-    }
-
-    /// Those nodes, and the components on them that `process` means. Where a proxy shares its node with a program,
-    /// `lb` means only the proxy, and the program's name only the program.
-    pub async fn components(
-        &self,
-        selectors: &[Selector],
-        which: ProcessSelector,
-    ) -> Result<(Vec<Node>, Vec<&dyn Component>)> {
-        let nodes = self.resolve(selectors, which.group()).await?;
-        let mut components = self.cluster.components_on(&nodes, which);
-        if which == ProcessSelector::All && self.plan.topology.has_proxy_on_client() {
-            let (proxies, others): (Vec<_>, Vec<_>) =
-                selectors.iter().partition(|one| **one == Selector::Node(Node::LB));
-            let others = self.resolve(&others, which.group()).await?;
-            components.retain(|component| match component.supervisor() {
-                proxy if proxy.program.is_balancer() => !proxies.is_empty() || proxy.node == Node::CLIENT,
-                other => others.contains(&other.node),
-            });
-        }
-        Ok((nodes, components))
     }
 
     fn now(&self) -> Micros {
@@ -201,14 +170,29 @@ impl FaultContext {
     }
 
     pub fn begin(&self, text: String, nodes: &[Node]) {
+        self.announce(text, nodes, self.lasts);
+    }
+
+    /// In place of `begin`.
+    pub(super) fn give_up(&self, error: anyhow::Error) {
+        self.announce(format!("{} did not start", self.kind), &[], false);
+        self.injected(Err(error));
+    }
+
+    fn announce(&self, text: String, nodes: &[Node], lasts: bool) {
         self.turn.take();
         self.in_force();
         self.report.send_modify(|progress| progress.text.clone_from(&text));
-        let id = self.id;
-        let kind = self.kind.to_owned();
-        let at = self.at;
-        let lasts = self.lasts && !nodes.is_empty();
-        self.record(Event::Fault { t: self.now(), id, kind, text, nodes: nodes.to_vec(), at, lasts });
+        self.record(Event::Fault {
+            t: self.now(),
+            id: self.id,
+            kind: self.kind.to_owned(),
+            text,
+            nodes: nodes.to_vec(),
+            at: self.at,
+            lasts,
+            step: self.parent.map(|of| Step { of, length: self.length.map(Micros::from) }),
+        });
     }
 
     /// For a fault that takes time to put in place: it is in force only from now.
@@ -230,9 +214,14 @@ impl FaultContext {
         });
     }
 
+    /// Waits until it is told to heal or, if it happens once, to stop.
+    pub async fn called_off(&self) {
+        let _ = self.heal.clone().wait_for(|due| *due).await;
+    }
+
     /// Waits until it is time to heal.
     pub async fn healing(&self) {
-        let _ = self.heal.clone().wait_for(|due| *due).await;
+        self.called_off().await;
         let held = || self.lapsed.get().unwrap_or(self.now()) - self.since.get();
         let is_done = async || {
             let is_short = self.length.is_some_and(|length| held() < length.mul_f64(0.9).into());

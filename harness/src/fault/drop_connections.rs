@@ -71,7 +71,7 @@ async fn act(routes: &[Route], own: [SocketAddr; 2], reset: bool, context: &Faul
     let addresses =
         |node| [address(node)].into_iter().chain(holders.contains(&node).then_some(balancer.ip()));
     let pairs = |route: &Route| {
-        let Route { from, to, port } = *route;
+        let Route { from, to, port, .. } = *route;
         addresses(from).flat_map(move |from| addresses(to).map(move |to| (from, to, port)))
     };
     let links: Vec<_> = routes.iter().flat_map(pairs).collect();

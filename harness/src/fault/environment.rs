@@ -1,6 +1,6 @@
 //! `environment`: delays and slow disks that are confirmed as faults are, and never healed.
 
-use super::{FaultContext, Faults, netem, slow_disk};
+use super::{Faults, netem, slow_disk};
 use crate::{
     lab::network::{Effect, Impairment, Noise, Route},
     scenario::{Group, Node, Spread},
@@ -8,15 +8,17 @@ use crate::{
 
 impl Faults {
     pub async fn establish_environment(&self) {
-        let environment = &self.cluster.run.plan.scenario.environment;
-        let members = self.cluster.run.plan.topology.group(Group::EtcdMembers);
-        let context = || FaultContext::standing(self.next_id(), self.cluster.clone(), self.network.clone());
+        let environment = &self.root.cluster.run.plan.scenario.environment;
+        let members = self.root.cluster.run.plan.topology.group(Group::EtcdMembers);
+        let context = || self.root.standing(self.root.next_id());
         if let Some(fsync) = environment.fsync {
             let context = context();
-            context.begin(format!("fsync {fsync}"), &members);
-            context.injected(slow_disk::inject(&members, fsync, &context).await);
+            let founders = self.root.plan.topology.founders(Group::EtcdMembers);
+            context.begin(format!("fsync {fsync}"), &founders);
+            context.injected(slow_disk::inject(&founders, fsync, &context).await);
+            slow_disk::prepare_spares(fsync, &context);
         }
-        let topology = &self.cluster.run.plan.topology;
+        let topology = &self.root.cluster.run.plan.topology;
         let replicas = topology.nodes().into_iter().filter(|&node| topology.replica_of(node).is_some());
         let clients: Vec<Node> = [Node::CLIENT].into_iter().chain(replicas).collect();
         let first_hops = if topology.has_proxy_on_client() {
@@ -48,7 +50,7 @@ fn round_trips(one_side: &[Node], other: &[Node], rtt: Spread) -> Impairment {
     let effect = |from: Node, to: Node| {
         let excess = (from < to && !rtt.is_fixed()).then_some(Noise::Excess(rtt, 2 * each_way));
         (
-            Route { from, to, port: None },
+            Route { from, to, port: None, larger_than: None },
             Effect { noise: excess.into_iter().collect(), ..Effect::delay(each_way) },
         )
     };

@@ -8,10 +8,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
 use nix::sys::signal::{Signal, kill};
+use tokio::time::{sleep, timeout};
 
 use super::context::{FaultContext, list};
 use crate::{
-    cluster::{Component, eventually},
+    cluster::Component,
     history::{Micros, Proof},
     lab::procs,
     scenario::{Kill, ProcessSelector},
@@ -25,19 +26,20 @@ pub async fn play(keys: &Kill, context: &FaultContext) -> Result<()> {
     let signal: Signal = format!("SIG{:?}", keys.signal).to_uppercase().parse()?;
     context.begin(format!("{signal} to {}", keys.process.on(&list(&nodes))), &nodes);
 
-    context.injected(stop_all(&components, keys.process, signal).await);
+    context.injected(stop_all(&components, keys.process, signal, keys.grace.map(|grace| grace.0)).await);
     context.healing().await;
     context.healed(restart_all(&components, keys.process, keys.wipe).await);
     Ok(())
 }
 
-/// They stay down until `restart_all`.
+/// After `grace` each that still runs gets SIGKILL. They stay down until `restart_all`.
 pub async fn stop_all(
     components: &[&dyn Component],
     which: ProcessSelector,
     signal: Signal,
+    grace: Option<Duration>,
 ) -> Result<Proof> {
-    let stops = join_all(components.iter().map(|&component| stop(component, which, signal))).await;
+    let stops = join_all(components.iter().map(|&component| stop(component, which, signal, grace))).await;
     Ok(proof(components, &stops.into_iter().collect::<Result<Vec<_>>>()?))
 }
 
@@ -71,7 +73,7 @@ fn proof(components: &[&dyn Component], stops: &[Stop]) -> Proof {
     .with("exit_s", slowest)
 }
 
-async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal) -> Result<Stop> {
+async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal, grace: Option<Duration>) -> Result<Stop> {
     let supervisor = component.supervisor();
     let held_down = supervisor.kills.replace(supervisor.kills.get() + 1) > 0;
     let Some(process) = supervisor.process() else {
@@ -86,15 +88,24 @@ async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal)
         None => supervisor.expect_stop(),
     }
     pids.iter().for_each(|&pid| _ = kill(pid, signal));
-    let survived = || format!("{supervisor} still runs after {signal}");
-    if which == ProcessSelector::Worker {
-        let gone = async || procs::status(pids[0]).is_none().then_some(()).with_context(survived);
-        return eventually(EXIT_LIMIT, gone)
-            .await
-            .map(|()| Some(("lost its worker".to_owned(), began.elapsed())));
+    let gone = async || {
+        if which != ProcessSelector::Worker {
+            return format!("exited with status {}", process.wait().await.status);
+        }
+        while procs::status(pids[0]).is_some() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        "lost its worker".to_owned()
+    };
+    if let Some(grace) = grace
+        && timeout(grace, gone()).await.is_err()
+    {
+        pids.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+        timeout(EXIT_LIMIT, gone()).await.with_context(|| format!("{supervisor} still runs after SIGKILL"))?;
+        return Ok(Some(("outlasted its grace, and was killed".to_owned(), began.elapsed())));
     }
-    let exit = tokio::time::timeout(EXIT_LIMIT, process.wait()).await.ok().with_context(survived)?;
-    Ok(Some((format!("exited with status {}", exit.status), began.elapsed())))
+    let how = timeout(EXIT_LIMIT, gone()).await.ok().with_context(|| format!("{supervisor} still runs after {signal}"))?;
+    Ok(Some((how, began.elapsed())))
 }
 
 async fn restart(component: &dyn Component, which: ProcessSelector, wipe: bool) -> Result<String> {
@@ -115,6 +126,9 @@ async fn restart(component: &dyn Component, which: ProcessSelector, wipe: bool) 
     }
     if is_held {
         return Ok(format!("another fault holds {supervisor} down"));
+    }
+    if !supervisor.belongs() {
+        return Ok(format!("{supervisor} is no part of the cluster now, and stays down"));
     }
     if component.has_ended() {
         return Ok(format!("{supervisor} had ended, and stays so"));

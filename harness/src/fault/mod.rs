@@ -3,20 +3,27 @@
 //! Commands come over a channel: a scenario's timeline is one sender, and `chaos up` another. Each fault runs
 //! as a task of its own, so faults overlap and each heals alone.
 
+mod backup;
 mod context;
 mod defragment;
 mod drop_connections;
 mod environment;
+mod expire;
 mod freeze;
 mod kill;
+mod membership;
 mod move_leader;
 mod netem;
 mod open_path;
 mod power_off;
 mod reload;
+mod restart;
+mod run;
+mod sequence;
 mod slow_disk;
+mod targets;
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use tokio::{
@@ -45,7 +52,25 @@ async fn play(kind: &FaultKind, context: &FaultContext) -> Result<()> {
         FaultKind::Defragment(keys) => defragment::play(keys, context).await,
         FaultKind::PowerOff(keys) => power_off::play(keys, context).await,
         FaultKind::DropConnections(keys) => drop_connections::play(keys, context).await,
+        FaultKind::Restart(keys) => restart::play(keys, context).await,
+        FaultKind::Join(keys) => membership::join(keys, context).await,
+        FaultKind::Leave(keys) => membership::leave(keys, context).await,
+        FaultKind::Snapshot(keys) => backup::snapshot(keys, context).await,
+        FaultKind::Restore(keys) => backup::restore(keys, context).await,
+        FaultKind::Expire(keys) => expire::play(keys, context).await,
+        FaultKind::RunCommand(keys) => run::play(keys, context).await,
+        FaultKind::Sequence(steps) => sequence::play(steps, context).await,
     }
+}
+
+/// Plays a fault as a task of its own, after those that asked for `order` before it.
+fn launch(kind: FaultKind, context: FaultContext, order: Arc<Mutex<()>>) {
+    spawn_local(async move {
+        context.await_turn(order).await;
+        if let Err(error) = play(&kind, &context).await {
+            context.give_up(error);
+        }
+    });
 }
 
 pub struct Injection {
@@ -75,30 +100,25 @@ enum Command {
 /// The sending end of the channel.
 pub struct Faults {
     commands: mpsc::UnboundedSender<Command>,
-    /// Those not yet over, and the next id.
-    handles: RefCell<(Vec<FaultHandle>, u32)>,
-    cluster: Rc<Cluster>,
-    network: Rc<Network>,
+    /// Those not yet over.
+    handles: RefCell<Vec<FaultHandle>>,
+    /// From which every fault's context is made.
+    root: Rc<FaultContext>,
 }
 
 impl Faults {
     pub fn start(cluster: Rc<Cluster>, network: Rc<Network>) -> Self {
         let (commands, queue) = mpsc::unbounded_channel();
-        spawn_local(serve(queue, cluster.clone(), network.clone()));
-        Self { commands, handles: RefCell::default(), cluster, network }
-    }
-
-    fn next_id(&self) -> u32 {
-        let (_, last) = &mut *self.handles.borrow_mut();
-        *last += 1;
-        *last
+        let root = Rc::new(FaultContext::root(cluster, network));
+        spawn_local(serve(queue, root.clone()));
+        Self { commands, handles: RefCell::default(), root }
     }
 
     pub fn inject(&self, injection: Injection) -> FaultHandle {
         let (report, progress) = watch::channel(Progress::default());
-        let handle = FaultHandle { id: self.next_id(), progress };
+        let handle = FaultHandle { id: self.root.next_id(), progress };
         let _ = self.commands.send(Command::Inject(handle.id, Box::new(injection), report));
-        let (handles, _) = &mut *self.handles.borrow_mut();
+        let mut handles = self.handles.borrow_mut();
         handles.retain(|handle| !handle.is_over());
         handles.push(handle.clone());
         handle
@@ -109,7 +129,7 @@ impl Faults {
     }
 
     pub fn active(&self) -> Vec<FaultHandle> {
-        self.handles.borrow().0.iter().filter(|handle| !handle.is_over()).cloned().collect()
+        self.handles.borrow().iter().filter(|handle| !handle.is_over()).cloned().collect()
     }
 
     /// Heals what is active, and waits until each healing has been confirmed or given up.
@@ -139,8 +159,8 @@ impl FaultHandle {
     }
 }
 
-async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, cluster: Rc<Cluster>, network: Rc<Network>) {
-    let order = std::sync::Arc::new(Mutex::new(()));
+async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, root: Rc<FaultContext>) {
+    let order = Arc::new(Mutex::new(()));
     let mut heal_signals: BTreeMap<u32, watch::Sender<bool>> = BTreeMap::new();
     while let Some(command) = queue.recv().await {
         heal_signals.retain(|_, signal| !signal.is_closed());
@@ -149,16 +169,8 @@ async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, cluster: Rc<Cluster>
             Command::Inject(id, injection, report) => {
                 let (signal, heal) = watch::channel(false);
                 heal_signals.insert(id, signal);
-                let context =
-                    FaultContext::new(id, &injection, cluster.clone(), network.clone(), heal, report);
-                let order = order.clone();
-                spawn_local(async move {
-                    context.await_turn(order).await;
-                    if let Err(error) = play(&injection.kind, &context).await {
-                        context.begin(format!("{} did not start", injection.kind.name()), &[]);
-                        context.injected(Err(error));
-                    }
-                });
+                let context = root.planned(id, &injection, heal, report);
+                launch(injection.kind, context, order.clone());
             }
         }
     }

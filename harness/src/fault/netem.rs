@@ -59,10 +59,12 @@ pub async fn routes(keys: &Netem, context: &FaultContext) -> Result<(Vec<Route>,
         from,
         to,
         port: keys.port.map(|port| number(port, [from, to], context)),
+        larger_than: keys.larger_than.map(|size| size.0 as u16),
     };
     let routes: BTreeSet<Route> = pairs.into_iter().map(route).collect();
     let port = keys.port.map(|port| format!(", port {port}")).unwrap_or_default();
-    Ok((routes.into_iter().collect(), place + &port))
+    let size = keys.larger_than.map(|size| format!(", packets above {} bytes", size.0)).unwrap_or_default();
+    Ok((routes.into_iter().collect(), place + &port + &size))
 }
 
 pub fn ends(routes: &[Route]) -> Vec<Node> {
@@ -130,11 +132,11 @@ fn effect(keys: &Netem) -> Effect {
 }
 
 fn describe(keys: &Netem) -> String {
-    if keys.loss == Some(Percent::ALL) {
+    if keys.loss == Some(Percent::ALL) && keys.larger_than.is_none() {
         return "partition".to_owned();
     }
     let settings =
-        serde_json::to_value(Netem { between: None, from: None, to: None, port: None, ..keys.clone() })
+        serde_json::to_value(Netem { between: None, from: None, to: None, port: None, larger_than: None, ..keys.clone() })
             .unwrap_or_default();
     list(
         settings
@@ -151,12 +153,16 @@ pub async fn confirm(
     may_repeat: impl Fn() -> bool,
     context: &FaultContext,
 ) -> Result<Proof> {
-    let measurements = context.network.measure(routes, may_repeat).await?;
+    // Where only large packets are meant, small ones must be seen to be spared.
+    let small = routes.iter().filter(|route| route.larger_than.is_some()).map(|route| route.any_size());
+    let probed: Vec<Route> = routes.iter().copied().chain(small).collect();
+    let measurements = context.network.measure(&probed, may_repeat).await?;
     let evidence = measurements.iter().map(|measured| {
         json!({
             "from": measured.route.from,
             "to": measured.route.to,
             "port": measured.route.port,
+            "larger_than": measured.route.larger_than,
             "to_shared_address": measured.is_to_shared,
             "asked_delay": Micros::from(measured.expected.delay),
             "measured_delay": measured.median().map(Micros::from),
@@ -170,7 +176,10 @@ pub async fn confirm(
         Some(wrong) => {
             Proof::new(false, format!("from {}: {}", wrong.route, observed(std::slice::from_ref(wrong))))
         }
-        None => Proof::new(true, observed(&measurements)),
+        None => match measurements.split_at(routes.len()) {
+            (all, []) => Proof::new(true, observed(all)),
+            (large, small) => Proof::new(true, format!("large: {}; small: {}", observed(large), observed(small))),
+        },
     };
     Ok(proof.with("routes", evidence.collect::<Vec<_>>()))
 }

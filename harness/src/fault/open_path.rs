@@ -17,7 +17,7 @@ pub fn open_path(plan: &Plan, routes: &[Route]) -> Option<String> {
     let cluster = &plan.scenario.cluster;
     let mut workers = BTreeSet::new();
     let mut control_planes = BTreeSet::new();
-    for worker in plan.topology.group(Group::Workers) {
+    for worker in plan.topology.founders(Group::Workers) {
         for node in plan.topology.group(Group::ControlPlanes) {
             let port = cluster.api_port(node);
             let is_balancer_hit =
@@ -51,6 +51,7 @@ mod tests {
         plan.set_workers(2).unwrap();
         let open = |pairs: &[(&str, &str)]| {
             let route = |(from, to): &(&str, &str)| Route {
+                larger_than: None,
                 from: from.parse().unwrap(),
                 to: to.parse().unwrap(),
                 port: None,

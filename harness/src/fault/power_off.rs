@@ -26,9 +26,16 @@ const FORGET_LIMIT: Duration = Duration::from_secs(2);
 
 pub async fn play(keys: &PowerOff, context: &FaultContext) -> Result<()> {
     let nodes = context.resolve(&keys.node, Group::ControlPlanes).await?;
-    let components = context.cluster.components_on(&nodes, ProcessSelector::All);
+    let mut components = context.cluster.components_on(&nodes, ProcessSelector::All);
+    let on_nodes = components.clone();
+    // A member that has left exits by itself, though perhaps not yet.
+    for left in components.extract_if(.., |component| component.supervisor().is_out.get()) {
+        left.supervisor().expect_stop();
+        left.supervisor().process().iter().for_each(|process| process.signal(Signal::SIGKILL));
+    }
+    ensure!(!components.is_empty() || on_nodes.iter().all(|one| one.supervisor().has_started()), "{} has not joined", list(&nodes));
     let all = context.plan.topology.nodes();
-    let pairs = all.iter().flat_map(|&from| all.iter().map(move |&to| Route { from, to, port: None }));
+    let pairs = all.iter().flat_map(|&from| all.iter().map(move |&to| Route { from, to, port: None, larger_than: None }));
     let routes: Vec<Route> = pairs
         .filter(|route| route.from != route.to && (nodes.contains(&route.from) || nodes.contains(&route.to)))
         .collect();
@@ -47,10 +54,10 @@ pub async fn play(keys: &PowerOff, context: &FaultContext) -> Result<()> {
         let probes = netem::confirm(&routes, || true, context).await?;
         let died = died?;
         let note = format!("{}; {}", probes.note, died.note);
-        Ok(Proof { confirmed: probes.confirmed && died.confirmed, note, ..died })
+        Ok(Proof { confirmed: probes.confirmed && (died.confirmed || components.is_empty()), note, ..died })
     };
     if keys.for_good {
-        components.iter().for_each(|component| component.supervisor().is_gone.set(true));
+        on_nodes.iter().for_each(|component| component.supervisor().is_gone.set(true));
         context.injected(proof.await);
         return Ok(());
     }
@@ -79,7 +86,7 @@ async fn die(nodes: &[Node], components: &[&dyn Component], context: &FaultConte
         anyhow::Ok(all)
     };
     let before = known().await;
-    let exits = kill::stop_all(components, ProcessSelector::All, Signal::SIGKILL).await?;
+    let exits = kill::stop_all(components, ProcessSelector::All, Signal::SIGKILL, None).await?;
     marked??;
     for component in components {
         component.lose_power().await?;

@@ -40,6 +40,12 @@ pub async fn inject(nodes: &[Node], fsync: Spread, context: &FaultContext) -> Re
     confirm(nodes, fsync, |disk| disk.delay_at(-RANGE).max(fsync.at(-RANGE))..Duration::MAX, context).await
 }
 
+/// Their members have the slow disk from when they join.
+pub fn prepare_spares(fsync: Spread, context: &FaultContext) {
+    let spares = context.cluster.etcds.values().filter(|etcd| etcd.supervisor.is_out.get());
+    spares.filter_map(|etcd| etcd.disk()).for_each(|disk| disk.slow(context.id, fsync));
+}
+
 fn disk(node: Node, context: &FaultContext) -> Result<&Disk> {
     context.cluster.storage(node)?.disk().context("this run cannot slow disks")
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Micros, Outcome, ProgramRequest, ReplicaState};
+use super::{Exit, Informed, Micros, Outcome, ProgramRequest, ReplicaState, Restored, Step, Usage};
 use crate::scenario::{Node, Program, Scenario};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +81,8 @@ pub enum Event {
         nodes: Vec<Node>,
         at: Option<Micros>,
         lasts: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<Step>,
     },
     /// Whether the fault had its effect.
     Injected {
@@ -117,6 +119,11 @@ pub enum Event {
         watcher: u16,
         node: Option<Node>,
         what: Watched,
+    },
+    Informer {
+        t: Micros,
+        load: String,
+        what: Informed,
     },
     Lease {
         t: Micros,
@@ -173,6 +180,27 @@ pub enum Event {
         t: Micros,
         node: Option<Node>,
         term: u64,
+    },
+    /// An etcd member's term, at first and whenever it changes.
+    Term {
+        t: Micros,
+        node: Node,
+        term: u64,
+    },
+    Restored(Restored),
+    /// Of each etcd member and apiserver that runs, from `since` until `t`.
+    Usage {
+        t: Micros,
+        since: Micros,
+        of: Vec<Usage>,
+    },
+    /// A program is about to be killed for its `memory_limit`.
+    OutOfMemory {
+        t: Micros,
+        program: Program,
+        node: Node,
+        memory: u64,
+        limit: u64,
     },
     /// A program under test stopped; `asked` if a fault had told it to.
     Stopped {
@@ -447,7 +475,12 @@ impl Event {
             Self::Request(request) | Self::Sample(request) => request.t,
             Self::ProgramRequest(request) => request.t,
             Self::Projection(projection) => projection.t,
+            Self::Restored(restored) => restored.t,
             Self::Stage { t, .. }
+            | Self::Informer { t, .. }
+            | Self::Term { t, .. }
+            | Self::Usage { t, .. }
+            | Self::OutOfMemory { t, .. }
             | Self::Ready { t, .. }
             | Self::Versions { t, .. }
             | Self::Caveat { t, .. }

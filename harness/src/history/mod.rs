@@ -4,6 +4,7 @@
 
 mod event;
 mod later;
+mod life;
 mod micros;
 mod observer;
 mod outcome;
@@ -12,7 +13,7 @@ mod reader;
 mod upgrade;
 mod writer;
 
-pub use self::{event::*, micros::Micros, observer::Observer, outcome::*, program::*, reader::*, writer::*};
+pub use self::{event::*, life::*, micros::Micros, observer::Observer, outcome::*, program::*, reader::*, writer::*};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "history.jsonl";

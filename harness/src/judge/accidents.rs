@@ -101,7 +101,7 @@ impl Pardon {
             self.slowed.add(fault.start..fault.end.unwrap_or(trial_end));
         }
         // A process that does not come back is the cluster's own failure.
-        let is_ours_to_lift = !matches!(fault.kind.as_str(), "kill" | "freeze" | "power_off");
+        let is_ours_to_lift = !matches!(fault.kind.as_str(), "kill" | "freeze" | "power_off" | "sequence");
         if is_ours_to_lift && fault.healed.as_ref().is_some_and(|proof| !proof.confirmed) {
             self.forgive(fault.end.unwrap_or(fault.start)..trial_end);
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Scope, Trial, timeline::Timeline, words::seconds};
 use crate::{
     history::{Event, Micros, Proof},
-    scenario::{Node, Scenario},
+    scenario::{FaultKind, Node, Scenario},
 };
 
 /// A fault must hold for this share of its plan.
@@ -15,6 +15,9 @@ const LEAST_SHARE: f64 = 0.8;
 
 #[derive(Clone, Debug)]
 pub struct FaultRecord {
+    pub id: u32,
+    /// The fault of which it is a step.
+    pub parent: Option<u32>,
     pub kind: String,
     pub text: String,
     pub nodes: Vec<Node>,
@@ -57,14 +60,20 @@ impl FaultRecord {
         self.asked_length > self.planned_length
     }
 
+    /// When it was done, if it is work that takes its own time.
+    pub fn done(&self) -> Option<Micros> {
+        self.proven.filter(|_| !self.lasts && FaultKind::is_procedure(&self.kind))
+    }
+
     pub fn healing_flaw(&self) -> Option<String> {
         flaw_in(self.healed.as_ref()).filter(|_| self.lasts)
     }
 
-    /// When it was planned to heal or, if it happens once, to happen.
+    /// When it was planned to heal or, if it happens once, to happen. A procedure has no plan, and ends when it is done.
     pub fn planned_end(&self) -> Option<Micros> {
         let length = if self.lasts { self.planned_length? } else { Micros(0) };
-        Some(self.trial?.start + self.at? + length)
+        let planned = self.trial?.start + self.at? + length;
+        Some(self.done().unwrap_or(planned))
     }
 
     /// For each route with a plain delay, the seconds by which probes took longer than asked.
@@ -85,14 +94,16 @@ fn flaw_in(proof: Option<&Proof>) -> Option<String> {
 impl Faults {
     pub fn take(&mut self, event: &Event, timeline: &Timeline) {
         match event {
-            Event::Fault { t, id, kind, text, nodes, at, lasts } => {
+            Event::Fault { t, id, kind, text, nodes, at, lasts, step } => {
                 let fault = FaultRecord {
+                    id: *id,
+                    parent: step.map(|step| step.of),
                     kind: kind.clone(),
                     text: text.clone(),
                     nodes: nodes.clone(),
                     trial: timeline.trials.last().copied(),
                     at: *at,
-                    planned_length: None,
+                    planned_length: step.and_then(|step| step.length),
                     asked_length: None,
                     start: *t,
                     proven: None,
@@ -151,6 +162,10 @@ impl Faults {
 
     pub fn iter(&self) -> impl Iterator<Item = &FaultRecord> + Clone {
         self.0.values()
+    }
+
+    pub fn parent_of(&self, fault: &FaultRecord) -> Option<&FaultRecord> {
+        self.0.get(&fault.parent?)
     }
 
     /// Those that acted on a scope, which the environment's always do.

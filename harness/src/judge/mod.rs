@@ -6,6 +6,7 @@
 mod accidents;
 mod checkers;
 pub mod compare;
+mod costs;
 mod faults;
 mod figure;
 mod gaps;

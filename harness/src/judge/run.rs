@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     history::{Event, Micros, Outcome, ProgramRequest, Reader, Request, Start, Watched},
-    scenario::{Diagnostic, Labels, Load, Metric, Node, UserProgram},
+    scenario::{Diagnostic, FaultKind, Labels, Load, Metric, Node, UserProgram},
 };
 
 /// Events that are handed from the reading thread to the judging one at a time.
@@ -27,6 +27,7 @@ pub struct Run {
     pub faults: Faults,
     pub samples: Samples,
     pub(super) host: Host,
+    has_joins: bool,
     checkers: Vec<Box<dyn Checker>>,
 }
 
@@ -55,6 +56,7 @@ impl Run {
         let mut run = Self {
             host: Host::new(start.cores),
             timeline: Timeline::of(&start.scenario),
+            has_joins: start.scenario.has_fault(|kind| matches!(kind, FaultKind::Join(_))),
             start,
             faults: Faults::default(),
             samples: Samples::default(),
@@ -115,6 +117,7 @@ impl Run {
             status: request.status,
             node: request.node,
             role: self.timeline.role(request.node, request.due),
+            by_restore: false,
         };
         self.samples.add(Series { kind: Kind::Program, labels }, request.due..request.t, request.outcome);
     }
@@ -124,7 +127,7 @@ impl Run {
         let scenario = &self.start.scenario;
         request.node.or_else(|| match scenario.load.get(&request.load)? {
             Load::Requests(keys) if keys.via != Node::LB => Some(keys.via),
-            Load::Requests(_) if scenario.cluster.control_planes == 1 => Some(Node::control_plane(1)),
+            Load::Requests(_) if scenario.cluster.control_planes == 1 && !self.has_joins => Some(Node::control_plane(1)),
             _ => None,
         })
     }
@@ -183,6 +186,7 @@ impl Run {
                 scenario.watched().is_some() && has(&|load| matches!(load, Load::Watch(keys) if !keys.idle))
             }
             Metric::WatchCuts => has(&|load| matches!(load, Load::Watch(_))),
+            Metric::InformerRelists | Metric::InformerStale => has(&|load| matches!(load, Load::Informer(_))),
             Metric::LeaseLost | Metric::LeaseGap => has(&|load| matches!(load, Load::Lease(_))),
             Metric::ExecFailures => has(&|load| matches!(load, Load::Exec(_))),
             Metric::Unconverged => has(&|load| matches!(load, Load::Converge(_))),

@@ -98,6 +98,11 @@ impl Sample {
         self.outcome == Outcome::Timeout || self.latency() > STALL
     }
 
+    /// As if it had not been due while its phase was settling.
+    pub fn counted_whole(&self) -> Self {
+        Self { settling: false, ..*self }
+    }
+
     pub fn with_latency(self, latency: Micros) -> Self {
         Self { latency: u32::try_from(latency.0).unwrap_or(u32::MAX), ..self }
     }

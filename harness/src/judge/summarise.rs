@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     history::{FORMAT, Micros, Proof},
-    scenario::{Labels, Metric, UserProgram},
+    scenario::{Labels, Metric, Statistic, UserProgram},
 };
 
 impl Run {
@@ -50,7 +50,7 @@ impl Run {
             metrics: self.metrics(Scope::Run, &Labels::default(), |_| true),
             apart: self.apart(Scope::Run),
             phases: self.phases().map(phase).collect(),
-            faults: self.faults.iter().map(|fault| self.fault_summary(fault)).collect(),
+            faults: self.fault_summaries(),
             checks,
             findings: notes.findings(self),
             doubts: notes.doubts.into_iter().collect(),
@@ -87,6 +87,18 @@ impl Run {
         }
     }
 
+    fn fault_summaries(&self) -> Vec<FaultSummary> {
+        let ids: Vec<u32> = self.faults.iter().map(|fault| fault.id).collect();
+        let index = |id: u32| ids.binary_search(&id).ok();
+        let summary = |fault: &FaultRecord| FaultSummary { step_of: fault.parent.and_then(index), ..self.fault_summary(fault) };
+        let mut summaries: Vec<FaultSummary> = self.faults.iter().map(summary).collect();
+        for (place, stats) in self.step_costs().into_iter().filter_map(|(step, stats)| Some((index(step.id)?, stats))) {
+            let slowest_s = stats.figure(Statistic::Max).map(|figure| figure.value);
+            summaries[place].cost = Some(Cost { requests: stats.count, errors: stats.errors, stalled: stats.stalled, slowest_s });
+        }
+        summaries
+    }
+
     fn fault_summary(&self, fault: &FaultRecord) -> FaultSummary {
         let flatten = |proof: &Proof| -> Map<String, Value> {
             [("note".to_owned(), proof.note.clone().into())]
@@ -105,10 +117,12 @@ impl Run {
             trial: fault.trial.map(|trial| trial.number),
             at_s: fault.at,
             start_s: fault.start,
-            end_s: fault.end,
+            end_s: fault.end.or(fault.done()),
             nodes: fault.nodes.clone(),
             confirmed: fault.is_confirmed(),
             evidence,
+            step_of: None,
+            cost: None,
         }
     }
 

@@ -104,6 +104,21 @@ pub struct FaultSummary {
     /// The fault, and its healing too.
     pub confirmed: bool,
     pub evidence: Map<String, Value>,
+    /// For a step, the index of the fault that it is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_of: Option<usize>,
+    /// For a step that has none of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+/// What the clients felt from a step's start until the next one's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub requests: usize,
+    pub errors: usize,
+    pub stalled: usize,
+    pub slowest_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    history::{Event, Micros},
+    history::{Event, Micros, Restored},
     scenario::{Node, Role, Scenario},
 };
 
@@ -27,6 +27,7 @@ pub struct Timeline {
     pub ready: Option<(Micros, String)>,
     pub trials: Vec<Trial>,
     pub leaders: Vec<(Micros, Option<Node>)>,
+    pub restores: Vec<Restored>,
     /// The time of the latest event.
     pub last: Micros,
     /// Then no apiserver has a member of its own, and so none has a role.
@@ -61,10 +62,16 @@ impl Timeline {
                 }
             }
             Event::Leader { node, .. } => self.leaders.push((t, *node)),
+            Event::Restored(restored) => self.restores.push(restored.clone()),
             Event::LoadStopped { .. } => self.load_stopped = Some(t),
             Event::End { cut_short, .. } => self.end = Some(cut_short.clone()),
             _ => {}
         }
+    }
+
+    /// A revision that is seen now, as a number above those from before any restore so far.
+    pub fn in_order(&self, revision: u64) -> u64 {
+        revision + ((self.restores.len() as u64) << 48)
     }
 
     pub fn cut_short(&self) -> Option<&str> {

@@ -27,6 +27,7 @@ pub fn value(value: f64, unit: Unit) -> String {
         Unit::Seconds => seconds(value),
         Unit::Bytes => bytes(value),
         Unit::Fraction => format!("{:.2}%", value * 100.0),
+        Unit::Cores => format!("{value:.2} cores"),
         Unit::Count if value.fract() == 0.0 => format!("{value:.0}"),
         Unit::Count => format!("{value:.1}"),
     }

@@ -62,7 +62,7 @@ pub async fn try_all() -> Vec<Ability> {
 async fn delay(family: IpFamily, choice: ShaperChoice) -> Result<String> {
     let wiring = Wiring::build(&Topology::bare([Node::CLIENT, Node::LB], family), false).await?;
     let network = Network::new(wiring.hosts.clone(), choice, 0).await?;
-    let route = Route { from: Node::CLIENT, to: Node::LB, port: None };
+    let route = Route { from: Node::CLIENT, to: Node::LB, port: None, larger_than: None };
     network.impair(0, [(route, Effect::delay(DELAY))].into()).await?;
     let measured = network.measure(&[route], || true).await?.remove(0);
     let median = measured.median().context("no probe crossed the bridge")?;

@@ -2,6 +2,7 @@
 
 mod converge;
 mod exec;
+mod informer;
 mod lease;
 pub mod open_loop;
 mod probe;
@@ -21,6 +22,7 @@ use tokio::task::JoinSet;
 use self::{
     converge::Converger,
     exec::Running,
+    informer::Informers,
     lease::Election,
     open_loop::{OpenLoop, Tally},
     requests::Requester,
@@ -38,7 +40,8 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 pub struct Loads {
     cluster: Rc<Cluster>,
     open_loop: Rc<OpenLoop>,
-    /// These two kinds keep their objects for the whole run.
+    /// These three kinds are prepared once, for the whole run.
+    informers: IndexMap<String, Informers>,
     requesters: IndexMap<String, Rc<Requester>>,
     convergers: IndexMap<String, Rc<Converger>>,
     /// The loads that run now. Those with a rate end when they are dropped.
@@ -74,7 +77,16 @@ impl Loads {
                 _ => drop(cluster.token_of_load(name).await?),
             }
         }
+        let watched = run.plan.scenario.watched().map(|name| &*requesters[name].store);
+        let mut informers = IndexMap::new();
+        for (name, load) in &run.plan.scenario.load {
+            if let Load::Informer(keys) = load {
+                let prepared = Informers::prepare(&cluster, name, keys, watched).await;
+                informers.insert(name.clone(), prepared.with_context(|| format!("cannot prepare the load `{name}`"))?);
+            }
+        }
         Ok(Self {
+            informers,
             open_loop: Rc::new(OpenLoop::new(run.recorder.clone())),
             cluster,
             requesters,
@@ -106,6 +118,10 @@ impl Loads {
                         Watches::start(&cluster, name, keys, self.watched().as_deref(), earlier).await?;
                     self.watches.insert(name.clone(), watches);
                 }
+                // Those of some phases only start with their phase, since their lists are what it is about.
+                Load::Informer(keys) if keys.during.is_empty() && !self.informers[name].is_running() => {
+                    self.informers[name].start().await;
+                }
                 _ => {}
             }
         }
@@ -134,7 +150,11 @@ impl Loads {
                 Load::Requests(_) => task.spawn_local(self.requesters[name].clone().run(open_loop)?),
                 Load::Probe(keys) => task.spawn_local(probe::run(&cluster, name, keys, open_loop).await?),
                 Load::Converge(_) => task.spawn_local(self.convergers[name].clone().run()?),
-                Load::Watch(_) | Load::Lease(_) | Load::Exec(_) => continue,
+                Load::Informer(_) if !self.informers[name].is_running() => {
+                    self.informers[name].start().await;
+                    continue;
+                }
+                Load::Informer(_) | Load::Watch(_) | Load::Lease(_) | Load::Exec(_) => continue,
             };
             self.paced.insert(name.clone(), task);
         }
@@ -150,6 +170,8 @@ impl Loads {
                 .map(|(_, command)| command.stop(SETTLE_LIMIT)),
         )
         .await;
+        let informers = self.informers.iter_mut().filter(|(name, informers)| informers.is_running() && leaves(name));
+        join_all(informers.map(|(_, informers)| informers.stop(false))).await;
         let watches: Vec<Watches> =
             self.watches.extract_if(.., |name, _| leaves(name)).map(|(_, watches)| watches).collect();
         watches.iter().for_each(Watches::expect_no_more);
@@ -199,17 +221,20 @@ impl Loads {
     }
 
     /// After a trial's faults were lifted, gives the clients time to get over them, so that what they felt
-    /// is that trial's. Leases and commands are waited for only if a check asks about them.
+    /// is that trial's. Leases, informers and commands are waited for only if a check asks about them.
     pub async fn settle(&self, lifted: Micros) {
         let scenario = &self.cluster.run.plan.scenario;
         let asks_of_leases =
             scenario.all_checks().any(|check| matches!(check.metric, Metric::LeaseGap | Metric::LeaseLost));
+        let asks_of_informers =
+            scenario.all_checks().any(|check| matches!(check.metric, Metric::InformerRelists | Metric::InformerStale));
         let is_checked = |command: &&Running| {
             let is_its = |check: &Check| check.labels.load.as_deref() == Some(command.name());
             scenario.all_checks().any(|check| check.metric.is_of_requests() && is_its(check))
         };
         let _ = tokio::join!(
             eventually(SETTLE_LIMIT, async || (!self.open_loop.is_failing()).then_some(()).context("")),
+            join_all(self.informers.values().filter(|_| asks_of_informers).map(Informers::settle)),
             join_all(self.elections.values().filter(|_| asks_of_leases).map(Election::settle)),
             join_all(
                 self.commands.values().filter(is_checked).map(|command| command.settle(lifted, SETTLE_LIMIT))
@@ -235,5 +260,7 @@ impl Loads {
         }
         let watches = self.watches.drain(..).map(|(_, watches)| watches).collect();
         self.close(watches, limit).await;
+        let running = self.informers.values_mut().filter(|informers| informers.is_running());
+        join_all(running.map(|informers| informers.stop(limit.is_some()))).await;
     }
 }

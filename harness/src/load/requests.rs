@@ -61,7 +61,7 @@ impl Requester {
             }
             (Connections::Kept, None) => {
                 // One for each backend that the load balancer will give, whatever its algorithm.
-                let wanted = if keys.via == Node::LB { cluster.apiservers.len() } else { 1 };
+                let wanted = if keys.via == Node::LB { cluster.serving().count() } else { 1 };
                 let mut by_backend = BTreeMap::new();
                 for _ in 0..8 * wanted {
                     let (backend, client) = dial().await;

@@ -27,7 +27,7 @@ const LABEL: &str = "chaos/load";
 pub struct Store {
     pub load: String,
     index: usize,
-    collection: Collection,
+    pub collection: Collection,
     template: Value,
     writes: Cell<u64>,
     keys: Requests,
@@ -138,7 +138,11 @@ impl Store {
     }
 
     pub fn name(&self, number: u64) -> String {
-        format!("chaos-{}-{number}", self.index)
+        format!("{}{number}", self.name_prefix())
+    }
+
+    pub fn name_prefix(&self) -> String {
+        format!("chaos-{}-", self.index)
     }
 
     /// The path that lists them, ready for further parameters.

@@ -1,10 +1,11 @@
-//! Records who leads etcd. Each member is polled on its own, so one that hangs delays no other.
+//! Records who leads etcd, and each member's term. Each member is polled on its own, so one that hangs delays no other.
 
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::sync::watch;
 
+use super::Resources;
 use crate::{cluster::Cluster, history::Event, scenario::Node};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -17,9 +18,18 @@ struct Claims {
     by_node: BTreeMap<Node, u64>,
     leader: Option<Node>,
     term: u64,
+    /// How many restores there had been. With each, terms start over.
+    restores: u32,
 }
 
 impl Claims {
+    fn after(&mut self, restores: u32) -> &mut Self {
+        if restores != self.restores {
+            *self = Self { leader: self.leader, restores, ..Self::default() };
+        }
+        self
+    }
+
     /// Whether this answer changes who leads. A claim from an older term is a deposed leader's.
     fn update(&mut self, node: Node, claim: Option<u64>) -> bool {
         match claim {
@@ -34,17 +44,27 @@ impl Claims {
     }
 }
 
-pub async fn watch(cluster: Rc<Cluster>) {
+pub async fn watch(cluster: Rc<Cluster>, resources: Rc<Resources>) {
     let claims = watch::Sender::new(Claims::default());
     let recorder = &cluster.run.recorder;
-    let members = cluster
-        .components()
-        .filter_map(|component| Some((component.supervisor().node, component.elected()?)));
-    let polls = members.map(async |(node, member)| {
+    let members = cluster.components().filter_map(|component| Some((component.supervisor(), component.elected()?)));
+    let restores = || cluster.snapshots.restores.get();
+    let polls = members.map(async |(supervisor, member)| {
+        let node = supervisor.node;
         let mut changes = claims.subscribe();
+        let mut known = None;
         loop {
-            let claim = member.status().await.ok().filter(|status| status.leads()).map(|status| status.term);
-            if claims.send_if_modified(|claims| claims.update(node, claim)) {
+            let before = restores();
+            let status = if supervisor.is_out.get() { None } else { member.status().await.ok() };
+            let status = status.filter(|_| restores() == before);
+            if let Some(status) = status {
+                resources.note_db_size(node, status.db_size);
+                if known.replace((before, status.term)) != known {
+                    recorder.record(Event::Term { t: recorder.now(), node, term: status.term });
+                }
+            }
+            let claim = status.filter(|status| status.leads()).map(|status| status.term);
+            if claims.send_if_modified(|claims| claims.after(restores()).update(node, claim)) {
                 let Claims { leader, term, .. } = *claims.borrow();
                 recorder.record(Event::Leader { t: recorder.now(), node: leader, term });
             }

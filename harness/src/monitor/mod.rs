@@ -4,18 +4,26 @@ mod balancer;
 mod fd_snapshot;
 mod host;
 mod leader;
+mod resources;
 mod vip;
 
 use std::{cell::Cell, rc::Rc};
 
 use tokio::task::spawn_local;
 
-pub use self::fd_snapshot::FdSnapshot;
+pub use self::{fd_snapshot::FdSnapshot, resources::Resources};
 use crate::cluster::Cluster;
 
-/// Returns how many cores the run used in the last second, which is kept up to date.
-pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
-    spawn_local(leader::watch(cluster.clone()));
+pub struct Monitors {
+    /// How many cores the run used in the last second.
+    pub cpu: Rc<Cell<f64>>,
+    pub resources: Rc<Resources>,
+}
+
+pub fn start(cluster: &Rc<Cluster>) -> Monitors {
+    let resources = Rc::new(Resources::new(cluster.clone()));
+    spawn_local(resources.clone().watch());
+    spawn_local(leader::watch(cluster.clone(), resources.clone()));
     spawn_local(balancer::watch(cluster.clone()));
     if !cluster.run.plan.topology.sharing().is_empty() {
         spawn_local(vip::watch(cluster.run.clone()));
@@ -23,5 +31,5 @@ pub fn start(cluster: &Rc<Cluster>) -> Rc<Cell<f64>> {
     let cpu = Rc::<Cell<f64>>::default();
     spawn_local(host::watch(cluster.run.clone(), cpu.clone()));
     spawn_local(host::watch_self(cluster.run.recorder.clone()));
-    cpu
+    Monitors { cpu, resources }
 }

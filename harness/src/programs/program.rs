@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Component, LIMIT, eventually, poll},
     history::Micros,
-    scenario::{Restart, UserProgram},
+    scenario::{RestartPolicy, UserProgram},
 };
 
 /// One that has exited this often, and is still not ready, is not waited for.
@@ -124,7 +124,7 @@ impl Program {
         let is_hopeless = |replica: &Rc<Replica>| {
             let state = replica.state.borrow();
             !state.is_ready
-                && state.exits >= if keys.restart == Restart::Never { 1 } else { EXITS_TO_GIVE_UP }
+                && state.exits >= if keys.restart == RestartPolicy::Never { 1 } else { EXITS_TO_GIVE_UP }
         };
         let is_over =
             async || (is_ready() || self.replicas.iter().any(is_hopeless)).then_some(()).context("");

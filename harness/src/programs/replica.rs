@@ -28,7 +28,7 @@ use crate::{
     cluster::{Call, Client, Component, Endpoint, Life, RunContext, Supervisor, describe, was_cut},
     history::{Event, Exit, ReplicaState},
     lab::{Process, procs, service_address, sockets},
-    scenario::{Http, Node, ProcessSelector, Program, Restart, UserProgram},
+    scenario::{Http, Node, ProcessSelector, Program, RestartPolicy, UserProgram},
 };
 
 /// With nothing else to go by, one that has run for this long is ready.
@@ -116,7 +116,7 @@ impl Replica {
     pub async fn launch(self: Rc<Self>) -> Result<()> {
         self.supervisor.start().await?;
         spawn_local(async move {
-            let restarts = self.keys().restart == Restart::Always;
+            let restarts = self.keys().restart == RestartPolicy::Always;
             if let Err(error) =
                 self.supervisor.keep_running(restarts, async |life| self.follow(life).await).await
             {
@@ -152,7 +152,7 @@ impl Replica {
         };
         let asked = life.was_asked();
         self.state.send_modify(|state| {
-            state.is_ready = !asked && exit.status == 0 && self.keys().restart == Restart::Never;
+            state.is_ready = !asked && exit.status == 0 && self.keys().restart == RestartPolicy::Never;
             state.since = None;
             // One exit may be a lost lease. After a second in a row, the next life must be longer than the last.
             let life = since.elapsed();
@@ -282,6 +282,10 @@ impl Component for Replica {
         self.supervisor.is_awake()
     }
 
+    async fn check_ready(&self, _: Duration) -> Result<()> {
+        self.unreadiness().map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))
+    }
+
     /// The program itself. All that it started goes with it.
     fn pids(&self, _: ProcessSelector) -> Result<Vec<Pid>> {
         let first = self.supervisor.pid()?;
@@ -296,7 +300,7 @@ impl Component for Replica {
 
     fn has_ended(&self) -> bool {
         let state = self.state.borrow();
-        state.since.is_none() && state.exits > 0 && self.keys().restart == Restart::Never
+        state.since.is_none() && state.exits > 0 && self.keys().restart == RestartPolicy::Never
     }
 
     fn holds_lease(&self) -> bool {

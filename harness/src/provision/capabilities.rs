@@ -15,6 +15,10 @@ const NO_KILL: &str =
     "`kill` cannot hold a program down where a kubelet or a restart policy starts it again\nuse `freeze`";
 const NO_UNDOING: &str =
     "an attached cluster must be left as it was found, and this cannot be undone\nuse `partition`";
+const NO_LIFE: &str =
+    "an attached cluster must be left as it was found, and this would change it\nrun without --attach";
+const OWN_DATA: &str = "this replaces etcd's data, and the scenario keeps that in a folder of its own\n\
+    remove `--data-dir` and `--wal-dir` from etcd's `args`";
 const NO_IMAGE: &str = "an image needs Docker\nadd `--backend docker`";
 const NO_PROGRAMS: &str =
     "`programs` need nodes of their own, which an attached cluster does not have\nuse an `exec` load";
@@ -68,6 +72,7 @@ impl Capabilities {
             "slow_disk" if !self.slow_disks => Some(NO_SLOW_DISK),
             "kill" if !self.own_cluster => Some(NO_KILL),
             "power_off" | "drop_connections" if !self.own_cluster => Some(NO_UNDOING),
+            "restart" | "join" | "leave" | "snapshot" | "restore" | "expire" | "run" if !self.own_cluster => Some(NO_LIFE),
             "reload" if !self.knows_balancer => Some(UNKNOWN_BALANCER),
             _ => None,
         }
@@ -100,17 +105,28 @@ impl Capabilities {
         for (index, step) in scenario.setup.iter().enumerate() {
             require(self.own_cluster || step.apply.is_none(), format!("setup/{index}/apply"), NO_APPLY)?;
         }
+        for (path, kind) in scenario.all_faults() {
+            under(path, self.check_fault(kind, &scenario.cluster))?;
+        }
         for (number, phase) in scenario.phases.iter().enumerate() {
-            for (index, fault) in phase.faults.iter().enumerate() {
-                under(format!("phases/{number}/faults/{index}"), self.check_fault(&fault.kind))?;
-            }
             under(format!("phases/{number}"), self.check_metrics(&phase.checks))?;
         }
         self.check_metrics(&scenario.checks)
     }
 
-    pub fn check_fault(self, kind: &FaultKind) -> Checked {
+    /// For `chaos inject`, where nothing could be got ready beforehand.
+    pub fn check_by_hand(self, kind: &FaultKind, cluster: &ClusterSpec) -> Checked {
+        kind.with_steps("").into_iter().try_for_each(|(path, kind)| {
+            let needs_image = self.images && matches!(kind, FaultKind::Restart(keys) if keys.upgraded().is_some());
+            let message = "on Docker another program needs an image, which is made before the start\nwrite this in a scenario";
+            under(path, self.check_fault(kind, cluster).and(require(!needs_image, "", message)))
+        })
+    }
+
+    fn check_fault(self, kind: &FaultKind, cluster: &ClusterSpec) -> Checked {
         self.lacks(kind.name()).map_or(Ok(()), |why| require(false, "", why))?;
+        let has_own_data = cluster.etcd.args.iter().any(|arg| arg.contains("-data-dir") || arg.contains("-wal-dir"));
+        require(!has_own_data || !matches!(kind, FaultKind::Restore(_) | FaultKind::Join(_)), "", OWN_DATA)?;
         let (FaultKind::Kill(Kill { node, .. }) | FaultKind::Freeze(Freeze { node, .. })) = kind else {
             return Ok(());
         };
@@ -125,11 +141,13 @@ impl Capabilities {
                 .and(built(version.is_some(), "version"))
                 .and(built(image.is_some(), "image"))
                 .and(built(!args.is_empty(), "args"))
+                .and(built(program.memory_limit(cluster).is_some(), "memory_limit"))
                 .and(require(self.images || image.is_none(), "image", NO_IMAGE));
             under(program.key(), checked)?;
         }
         let balancer = &cluster.load_balancer;
         built(cluster.etcd.external.is_some(), "etcd/external")?;
+        built(cluster.liveness.0.is_some(), "liveness")?;
         built(cluster.controllers, "controllers")?;
         built(cluster.fake_nodes > 0, "fake_nodes")?;
         built(!cluster.services.is_empty(), "services")?;

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 
-use super::{BackendConfig, clean};
+use super::{BackendConfig, clean, for_faults};
 use crate::{
     cluster::{Binaries, Shipped},
     history::Observer,
@@ -120,6 +120,13 @@ async fn binaries(
         };
         binaries.images.insert(program, image);
         binaries.programs.insert(program, found);
+    }
+    for_faults::add_programs(&mut binaries, plan)?;
+    for upgrade in &mut binaries.upgrades {
+        if let Some(tool) = upgrade.keys.upgraded().filter(|tool| binaries.images.contains_key(tool)) {
+            upgrade.image = Some(host_image(&containers.engine, tool.name(), &upgrade.found.path, observer).await?);
+            upgrade.found.path = tool.name().into();
+        }
     }
     Ok(binaries)
 }

@@ -7,6 +7,7 @@ mod attached;
 mod built;
 mod capabilities;
 pub mod clean;
+mod for_faults;
 mod images;
 mod target;
 
@@ -74,14 +75,14 @@ pub async fn provision(order: &Order, recorder: Recorder) -> Result<Box<dyn Prov
 impl Order {
     /// What costs a little all the time is there only where a fault may need it.
     fn may_have(&self, needs: fn(&FaultKind) -> bool) -> bool {
-        self.is_open_ended || self.plan.scenario.faults().any(needs)
+        self.is_open_ended || self.plan.scenario.has_fault(needs)
     }
 
     /// Whether a fault may act on single packets, which offloads would join.
     fn needs_single_packets(&self) -> bool {
         self.may_have(|kind| {
             let FaultKind::Netem(keys) = kind else { return false };
-            keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some() || keys.rate.is_some()
+            keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some() || keys.rate.is_some() || keys.larger_than.is_some()
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{BackendConfig, Capabilities, attached::credentials, images};
+use super::{BackendConfig, Capabilities, attached::credentials, for_faults, images};
 use crate::{
     cluster::Binaries,
     history::Observer,
@@ -99,6 +99,7 @@ impl Target {
             binaries.modules = binaries.modules.or(tools::modules(tool, &found.path));
             binaries.programs.insert(tool, found);
         }
+        for_faults::add_programs(&mut binaries, plan)?;
         Ok((binaries, BackendConfig::Native))
     }
 }

@@ -163,6 +163,7 @@ fn open_metrics(summary: &Summary, mut out: impl Write) -> Result<()> {
             Unit::Seconds => "_seconds",
             Unit::Bytes => "_bytes",
             Unit::Fraction => "_ratio",
+            Unit::Cores => "_cores",
             Unit::Count => "",
         };
         let name = format!("chaos_{}{unit}", metric.to_string().replace('.', "_"));

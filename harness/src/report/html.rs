@@ -40,6 +40,7 @@ struct Page<'a> {
 pub fn render(run: &Run, summary: &Summary) -> String {
     let narrow = |keep: fn(&Labels) -> Labels| breakdown(run, keep);
     let tables = vec![
+        ("What each step cost the clients", tables::steps(run)),
         ("Checks", checks(summary)),
         ("By load", narrow(|labels| Labels { load: labels.load.clone(), ..Labels::default() })),
         ("By verb", narrow(|labels| Labels { verb: labels.verb.clone(), ..Labels::default() })),
@@ -80,6 +81,9 @@ fn curves(run: &Run) -> Vec<Plot> {
         let title = match (&labels.load, &labels.program) {
             (Some(load), _) if matches!(run.start.scenario.load.get(load), Some(Load::Converge(_))) => {
                 format!("{load}: the wait for the controller by percentile")
+            }
+            (Some(load), _) if matches!(run.start.scenario.load.get(load), Some(Load::Informer(_))) => {
+                format!("{load}: lists, and the opening of watches, by percentile")
             }
             (Some(load), _) => format!("{load}: its own timings by percentile"),
             (_, Some(program)) => format!("{program}: its requests by percentile"),

@@ -1,5 +1,7 @@
 //! The tables that the terminal, Markdown and HTML reports share, as plain cells.
 
+use std::cmp::Reverse;
+
 use crate::{
     judge::{Accuracy, CheckResult, Figure, Run, Scope, Stats, Summary, Verdict, words},
     scenario::{Labels, Metric, Statistic},
@@ -104,6 +106,31 @@ pub fn apart(run: &Run) -> Table {
         run.phases().map(row)
     });
     Table::new(&[&["of", "phase"], &STATS_HEADS[..]].concat(), 2, rows)
+}
+
+/// What each step cost the clients. Of very many, those that cost most.
+pub fn steps(run: &Run) -> Table {
+    const MOST: usize = 40;
+    const WIDEST: usize = 64;
+    let mut costs = run.step_costs();
+    costs.sort_by_key(|(step, stats)| (step.is_confirmed(), Reverse(stats.errors + stats.stalled)));
+    let left_out = costs.split_off(costs.len().min(MOST)).len();
+    costs.sort_by_key(|(step, _)| step.start);
+    let rows = costs.iter().map(|(step, stats)| {
+        let took = step.end.or(step.proven).map(|end| Figure::time(end - step.start));
+        let doubt = if step.is_confirmed() { "" } else { " (not confirmed)" };
+        vec![
+            format!("{}{doubt}", console::truncate_str(&step.text, WIDEST, "…")),
+            format!("{:.1} s", step.start.seconds()),
+            time_cell(took, ""),
+            stats.count.to_string(),
+            stats.errors.to_string(),
+            stats.stalled.to_string(),
+            time_cell(stats.figure(Statistic::Max), ""),
+        ]
+    });
+    let more = (left_out > 0).then(|| [vec![format!("{left_out} more are in summary.json")], vec![String::new(); 6]].concat());
+    Table::new(&["step", "at", "took", "requests", "errors", "stalled", "max"], 1, rows.chain(more))
 }
 
 /// The checks worth a row each, and a line for the rest: standing checks that passed, and checks that a run

@@ -12,7 +12,7 @@ use super::one_line;
 use crate::{
     history::{Micros, Outcome},
     judge::{FaultRecord, Gauge, Kind, ReplicaRecord, Run, Sample, Series, Stretch, words::seconds},
-    scenario::Node,
+    scenario::{Metric, Node, Program},
 };
 
 /// Up to this many samples, each is its own point.
@@ -49,7 +49,7 @@ pub fn data(run: &Run) -> String {
         "groups": Vec::from_iter(groups),
         "points": thin(&run.samples.all, &group_of, run.timeline.last).into_iter().flat_map(point).collect::<Vec<_>>(),
         "tracks": tracks(run),
-        "gauges": gauges(run.gauges()),
+        "gauges": ([balancer_gauges(run.gauges()), resource_gauges(run)].concat()),
     });
     data.to_string().replace('<', "\\u003c").replace('>', "\\u003e")
 }
@@ -156,7 +156,7 @@ fn tracks(run: &Run) -> Vec<Value> {
     // Faults that overlap go on rows of their own.
     let mut rows: Vec<(Micros, Vec<Value>)> = Vec::new();
     for fault in run.faults.iter().filter(|fault| fault.trial.is_some()).take(MAX_BANDS) {
-        let end = if fault.lasts { fault.end.unwrap_or(run.timeline.last) } else { fault.start };
+        let end = if fault.lasts { fault.end.unwrap_or(run.timeline.last) } else { fault.done().unwrap_or(fault.start) };
         let row = rows
             .iter()
             .position(|(busy_until, _)| *busy_until <= fault.start)
@@ -246,20 +246,36 @@ pub fn evidence(fault: &FaultRecord) -> String {
 }
 
 /// Keeps the worst of each stretch, so that no peak and no dip is lost.
-fn gauges(all: &[Gauge]) -> Vec<Value> {
-    let gauge = |name: &str, unit: &str, value: fn(&Gauge) -> Option<u64>, worse: fn(u64, u64) -> u64| {
-        let stretches = all.chunks(all.len().div_ceil(MAX_GAUGE_POINTS).max(1));
-        let mut points: Vec<(Micros, u64)> = stretches
-            .filter_map(|stretch| Some((stretch[0].t, stretch.iter().filter_map(value).reduce(worse)?)))
-            .collect();
-        points.dedup_by_key(|point| point.1);
-        json!({"name": name, "unit": unit, "points": points})
-    };
+fn gauge(name: &str, unit: &str, all: &[(Micros, u64)], worse: fn(u64, u64) -> u64) -> Value {
+    let stretches = all.chunks(all.len().div_ceil(MAX_GAUGE_POINTS).max(1));
+    let mut points: Vec<(Micros, u64)> =
+        stretches.filter_map(|stretch| Some((stretch[0].0, stretch.iter().map(|point| point.1).reduce(worse)?))).collect();
+    points.dedup_by_key(|point| point.1);
+    json!({"name": name, "unit": unit, "points": points})
+}
+
+fn balancer_gauges(all: &[Gauge]) -> Vec<Value> {
+    let of = |value: fn(&Gauge) -> Option<u64>| Vec::from_iter(all.iter().filter_map(|gauge| Some((gauge.t, value(gauge)?))));
     let gauges = [
-        gauge("backends up", "", |gauge| gauge.backends_up.map(u64::from), u64::min),
-        gauge("lb workers", "", |gauge| Some(gauge.workers.into()), u64::max),
-        gauge("lb fds", "", |gauge| Some(gauge.fds.into()), u64::max),
-        gauge("lb memory", "MiB", |gauge| Some(gauge.memory), u64::max),
+        gauge("backends up", "", &of(|gauge| gauge.backends_up.map(u64::from)), u64::min),
+        gauge("lb workers", "", &of(|gauge| Some(gauge.workers.into())), u64::max),
+        gauge("lb fds", "", &of(|gauge| Some(gauge.fds.into())), u64::max),
+        gauge("lb memory", "MiB", &of(|gauge| Some(gauge.memory)), u64::max),
     ];
     gauges.into_iter().filter(|_| !all.is_empty()).collect()
+}
+
+/// Each is that of the highest node at the time.
+fn resource_gauges(run: &Run) -> Vec<Value> {
+    let of = |metric: Metric, scale: f64| Vec::from_iter(run.usage(metric).into_iter().map(|(t, value)| (t, (scale * value).round() as u64)));
+    let lanes = [
+        ("api memory", "MiB", of(Metric::Memory(Program::APISERVER), 1.0)),
+        ("api CPU", "% of a core", of(Metric::Cpu(Program::APISERVER), 100.0)),
+        ("etcd memory", "MiB", of(Metric::Memory(Program::ETCD), 1.0)),
+        ("etcd CPU", "% of a core", of(Metric::Cpu(Program::ETCD), 100.0)),
+        ("database", "MiB", of(Metric::DbSize, 1.0)),
+        ("elections", "", run.elections()),
+    ];
+    let measured = lanes.iter().filter(|(.., points)| !points.is_empty());
+    measured.map(|(name, unit, points)| gauge(name, unit, points, u64::max)).collect()
 }

@@ -118,10 +118,11 @@ impl Console<'_> {
     /// The fault, and the plan with the files that it names.
     fn read(&self, text: String, dir: PathBuf) -> Result<(Fault, Plan), Diagnostic> {
         let run = &self.session.cluster.run;
-        let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir) };
+        let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir.clone()) };
         let mut plan = run.plan.clone();
         let fault = plan.read_fault(&source)?;
-        self.session.capabilities.check_fault(&fault.kind).map_err(|refusal| source.blame(refusal))?;
+        self.session.capabilities.check_by_hand(&fault.kind, &plan.scenario.cluster).map_err(|refusal| source.blame(refusal))?;
+        plan.scenario.dir = Some(dir);
         Ok((fault, plan))
     }
 

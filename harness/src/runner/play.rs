@@ -13,7 +13,7 @@ use crate::{
     history::{Event, Recorder},
     lab::network::Network,
     load::Loads,
-    monitor::{self, FdSnapshot},
+    monitor::{self, FdSnapshot, Monitors},
     programs::{NeverReady, Programs},
     provision::{Provisioner, provision},
     scenario::{Check, Metric},
@@ -92,7 +92,7 @@ async fn bring_up(
     }
     recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
     let fd_snapshot = FdSnapshot::begin(cluster).await;
-    let cpu = monitor::start(cluster);
+    let Monitors { cpu, resources } = monitor::start(cluster);
 
     let programs = Programs::new(cluster);
     let set_up = async {
@@ -111,10 +111,10 @@ async fn bring_up(
     save_etcd_metrics(cluster, "start").await;
     programs.start_jobs().await?;
     let capabilities = job.order.backend.capabilities();
-    Ok(Ok(Session { cluster: cluster.clone(), capabilities, faults, loads, programs, cpu, fd_snapshot }))
+    Ok(Ok(Session { cluster: cluster.clone(), capabilities, faults, loads, programs, cpu, resources, fd_snapshot }))
 }
 
-/// A crash ends the run, unless the scenario has a check of its own on such crashes and so expects them.
+/// A crash ends the run, unless `liveness` starts the program again, or a check of the scenario's own expects such crashes.
 async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
     let is_expected = |supervisor: &Supervisor| {
         let allows =
@@ -129,13 +129,13 @@ async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
     let supervisors: Vec<&Supervisor> = cluster
         .components()
         .map(Component::supervisor)
-        .filter(|supervisor| !is_expected(supervisor))
+        .filter(|supervisor| !supervisor.is_kept.get() && !is_expected(supervisor))
         .collect();
     if supervisors.is_empty() { std::future::pending().await } else { first_crash(supervisors).await.0 }
 }
 
 async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bool) {
-    let Session { cluster, faults, loads, programs, fd_snapshot, .. } = session;
+    let Session { cluster, faults, loads, programs, resources, fd_snapshot, .. } = session;
     cluster.run.recorder.stage("finishing");
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     let haste = in_haste.then_some(HASTE);
@@ -144,6 +144,7 @@ async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bo
         verify::run(&cluster.run, None).await;
     }
     programs.stop(haste).await;
+    resources.sample();
     tokio::join!(
         OptionFuture::from(fd_snapshot.map(|fd_snapshot| fd_snapshot.end(&cluster))),
         OptionFuture::from((!in_haste).then(|| provisioner.finish())),
@@ -153,7 +154,8 @@ async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bo
 
 /// For `chaos calibrate`, and for whoever wants etcd's own view.
 async fn save_etcd_metrics(cluster: &Cluster, moment: &str) {
-    for (node, etcd) in &cluster.etcds {
+    for etcd in cluster.members() {
+        let node = etcd.supervisor.node;
         if let Ok(page) = etcd.metrics().await {
             let _ =
                 fs::write(cluster.run.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);

@@ -3,7 +3,7 @@
 use std::{cell::Cell, rc::Rc};
 
 use crate::{
-    cluster::Cluster, fault::Faults, load::Loads, monitor::FdSnapshot, programs::Programs,
+    cluster::Cluster, fault::Faults, load::Loads, monitor::{FdSnapshot, Resources}, programs::Programs,
     provision::Capabilities,
 };
 
@@ -16,5 +16,6 @@ pub struct Session {
     /// The cores that the run used in the last second.
     pub cpu: Rc<Cell<f64>>,
     /// None for a load balancer that cannot say when its clients have gone.
+    pub resources: Rc<Resources>,
     pub fd_snapshot: Option<FdSnapshot>,
 }

@@ -29,7 +29,11 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
     let topology = &cluster.run.plan.topology;
     let is_listed =
         |node: Node| node != Node::CLIENT && !node.is_balancer() && topology.replica_of(node).is_none();
-    for (&node, host) in cluster.run.lab.hosts().iter().filter(|(node, _)| is_listed(**node)) {
+    let has_never_run = |node: Node| {
+        let mut supervisors = cluster.components().map(Component::supervisor).filter(|one| one.node == node);
+        topology.is_spare(node) && supervisors.all(|one| !one.has_started())
+    };
+    for (&node, host) in cluster.run.lab.hosts().iter().filter(|(node, _)| is_listed(**node) && !has_never_run(**node)) {
         let etcd = match (statuses.get(&node), cluster.etcds.get(&node)) {
             (Some(status), _) => {
                 format!("{}, term {}", if status.leads() { "leader" } else { "follower" }, status.term)
@@ -39,6 +43,10 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         };
         let (api, view) = apiserver(cluster, node, &servers).await.unwrap_or(("-", "-".to_owned()));
         writeln!(text, "{:<7} {:<16} {etcd:<18} {api:<10} {view}", node.to_string(), host.address)?;
+    }
+    let spares: Vec<String> = topology.nodes().into_iter().filter(|&node| has_never_run(node)).map(|node| node.to_string()).collect();
+    if !spares.is_empty() {
+        writeln!(text, "can join: {}", spares.join(", "))?;
     }
     let holders = cluster.run.vip_holders().await;
     for balancer in cluster.balancers.iter().map(|balancer| balancer.supervisor()) {
@@ -52,7 +60,7 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         };
         writeln!(text, "load balancer{place}: {condition}, workers: {}{holds}", balancer.workers().len())?;
     }
-    for controller in cluster.components_of::<Controller>() {
+    for controller in cluster.components_of::<Controller>().filter(|one| !one.supervisor().is_out.get()) {
         let supervisor = controller.supervisor();
         let condition = supervisor
             .condition()

@@ -26,6 +26,8 @@ pub struct Labels {
     pub status: Option<u16>,
     pub node: Option<Node>,
     pub role: Option<Role>,
+    /// `by=restore`: only the writes that a restore undid.
+    pub by_restore: bool,
 }
 
 /// What a backend's own etcd member was when a request was due.
@@ -151,10 +153,21 @@ fn limit(metric: Metric, value: &str) -> Result<f64, String> {
         Unit::Seconds => value.parse::<Time>()?.0.as_nanos() as f64 / 1e9,
         Unit::Bytes => value.parse::<Size>()?.0 as f64,
         Unit::Fraction => value.parse::<Percent>()?.fraction(),
+        Unit::Cores => cores(value).ok_or_else(|| format!("expected cores, such as 0.5 or 500m, found `{value}`"))?,
         Unit::Count => value.parse::<u64>().map_err(|_| {
             format!("`{metric}` is a count, so it is compared with a whole number, not `{value}`")
         })? as f64,
     })
+}
+
+/// As a number, as Kubernetes writes thousandths, or in percent of one core.
+fn cores(text: &str) -> Option<f64> {
+    let (number, parts) = match (text.strip_suffix('m'), text.strip_suffix('%')) {
+        (Some(number), _) => (number, 1000.0),
+        (_, Some(number)) => (number, 100.0),
+        _ => (text, 1.0),
+    };
+    number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / parts)
 }
 
 impl Labels {
@@ -222,6 +235,8 @@ impl Labels {
                     .replace(status.ok_or(format!("`{value}` is not an HTTP status, such as 429"))?)
                     .is_some()
             }
+            "by" if value == "restore" => std::mem::replace(&mut self.by_restore, true),
+            "by" => return Err(unknown("cause of a loss:", value, &["restore"])),
             "node" => self.node.replace(value.parse()?).is_some(),
             _ => {
                 let role = [Role::Leader, Role::Follower].into_iter().find(|role| role.to_string() == value);
@@ -246,6 +261,7 @@ impl Labels {
             && agrees(&self.verb, &other.verb)
             && agrees(&self.node, &other.node)
             && agrees(&self.role, &other.role)
+            && (other.by_restore || !self.by_restore)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageName, LoadBalancer, Node, Version, is_default};
+use super::{ImageName, LoadBalancer, Node, Size, Time, Version, forms::Switched, is_default};
 
 pub const ETCD_CLIENT_PORT: u16 = 2379;
 pub const ETCD_PEER_PORT: u16 = 2380;
@@ -46,6 +46,9 @@ pub struct ClusterSpec {
     /// Nodes whose pods become Ready and go when deleted, but run nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub fake_nodes: u8,
+    /// Restarts the control plane's programs when they exit or fail kubeadm's probes, as a kubelet would.
+    #[serde(skip_serializing_if = "is_default")]
+    pub liveness: Switched<Liveness>,
     /// Further ports on each control plane, which answer any HTTP request with one status.
     #[serde(skip_serializing_if = "is_default")]
     pub services: Vec<Service>,
@@ -77,6 +80,9 @@ pub struct Etcd {
     /// Added to the command line. A flag given here wins over the harness's own.
     #[serde(skip_serializing_if = "is_default")]
     pub args: Vec<String>,
+    /// It is killed once it has had more resident memory than this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_limit: Option<Size>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +99,9 @@ pub struct Apiserver {
     /// Added to the command line. A flag given here wins over the harness's own.
     #[serde(skip_serializing_if = "is_default")]
     pub args: Vec<String>,
+    /// It is killed once it has had more resident memory than this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_limit: Option<Size>,
     /// The backends' port.
     pub port: NonZeroU16,
 }
@@ -121,6 +130,29 @@ pub struct Service {
     pub tls: bool,
     #[serde(default = "ok")]
     pub status: u16,
+}
+
+/// The probes' timing. The defaults are kubeadm's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Liveness {
+    pub period: Time,
+    pub timeout: Time,
+    /// So many in a row, and the program is stopped.
+    pub failures: NonZeroU16,
+    /// From SIGTERM until SIGKILL.
+    pub grace: Time,
+}
+
+impl Default for Liveness {
+    fn default() -> Self {
+        Self {
+            period: Time::secs(10),
+            timeout: Time::secs(15),
+            failures: const { NonZeroU16::new(8).unwrap() },
+            grace: Time::secs(30),
+        }
+    }
 }
 
 fn ok() -> u16 {
@@ -179,6 +211,7 @@ impl Default for ClusterSpec {
             controller_manager: Controller::default(),
             scheduler: Controller::default(),
             fake_nodes: 0,
+            liveness: Switched(None),
             services: Vec::new(),
         }
     }
@@ -186,6 +219,6 @@ impl Default for ClusterSpec {
 
 impl Default for Apiserver {
     fn default() -> Self {
-        Self { binary: None, version: None, image: None, args: Vec::new(), port: API_PORT }
+        Self { binary: None, version: None, image: None, args: Vec::new(), memory_limit: None, port: API_PORT }
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData, ops::Deref};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer, Serialize,
-    de::{self, DeserializeSeed, IntoDeserializer, Visitor, value::SeqAccessDeserializer},
+    de::{self, DeserializeSeed, IntoDeserializer, Visitor, value::{MapAccessDeserializer, SeqAccessDeserializer}},
 };
 
 /// Reads a map's key and checks it on the spot, so that an error points at the key itself.
@@ -89,6 +89,51 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
         let item = generator.subschema_for::<T>();
         schemars::json_schema!({"anyOf": [item, {"type": "array", "items": item, "minItems": 1}]})
+    }
+}
+
+/// Something that is off, on with its defaults, or on with keys.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Switched<T>(pub Option<T>);
+
+impl<T: Serialize> Serialize for Switched<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Some(keys) => keys.serialize(serializer),
+            None => serializer.serialize_bool(false),
+        }
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Switched<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Either<T> {
+            type Value = Option<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false or a map of keys")
+            }
+
+            fn visit_bool<E: de::Error>(self, is_on: bool) -> Result<Option<T>, E> {
+                Ok(is_on.then(T::default))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, keys: A) -> Result<Option<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(keys)).map(Some)
+            }
+        }
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Switched<T> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("{}OrSwitch", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"anyOf": [{"type": "boolean"}, generator.subschema_for::<T>()]})
     }
 }
 

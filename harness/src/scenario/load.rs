@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FieldPath, Node, ObjectName, Rate, Size, Time, forms::written_as_text, is_default, unknown};
+use super::{FieldPath, Followed, Informer, Node, ObjectName, Rate, Size, Time, forms::written_as_text, is_default, unknown};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -17,6 +17,8 @@ pub enum Load {
     Probe(Probe),
     /// Watches that resume as client-go's do.
     Watch(Watch),
+    /// Caches that list and watch as client-go's reflector does.
+    Informer(Informer),
     /// Leader election as client-go does it.
     Lease(Lease),
     /// Changes objects, and times how long a controller takes to act on each change.
@@ -236,6 +238,7 @@ macro_rules! common {
             Load::Requests($keys) => $value,
             Load::Probe($keys) => $value,
             Load::Watch($keys) => $value,
+            Load::Informer($keys) => $value,
             Load::Lease($keys) => $value,
             Load::Converge($keys) => $value,
             Load::Exec($keys) => $value,
@@ -250,6 +253,7 @@ impl Load {
             Self::Requests(_) => "requests",
             Self::Probe(_) => "probe",
             Self::Watch(_) => "watch",
+            Self::Informer(_) => "informer",
             Self::Lease(_) => "lease",
             Self::Converge(_) => "converge",
             Self::Exec(_) => "exec",
@@ -273,11 +277,12 @@ impl Load {
         common!(self, keys => keys.service_account.as_ref())
     }
 
-    /// The manifest that it copies.
+    /// The manifest that it copies, or whose kind it follows.
     pub fn resource(&self) -> Option<&PathBuf> {
         match self {
             Self::Requests(keys) => keys.resource.as_ref(),
             Self::Converge(keys) => Some(&keys.resource),
+            Self::Informer(Informer { resource: Some(Followed::Manifest(path)), .. }) => Some(path),
             _ => None,
         }
     }

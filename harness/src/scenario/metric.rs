@@ -17,13 +17,20 @@ pub enum Metric {
     WatchLag(Statistic),
     WatchCuts,
     WatchMissed,
+    InformerRelists,
+    InformerStale,
     LeaseLost,
     LeaseGap,
     LostWrites,
     StaleReads,
     Violations,
     LeaderChanges,
+    Elections,
+    DbSize,
     Crashes(Program),
+    Restarts(Program),
+    Memory(Program),
+    Cpu(Program),
     LbNeverServed,
     LbReloads,
     LbFailedReloads,
@@ -61,6 +68,7 @@ pub enum Unit {
     Seconds,
     Bytes,
     Fraction,
+    Cores,
 }
 
 impl Statistic {
@@ -104,13 +112,18 @@ impl Metric {
             .chain([
                 WatchCuts,
                 WatchMissed,
+                InformerRelists,
+                InformerStale,
                 LeaseLost,
                 LeaseGap,
                 LostWrites,
                 StaleReads,
                 Violations,
                 LeaderChanges,
+                Elections,
+                DbSize,
             ])
+            .chain([Program::ETCD, Program::APISERVER].into_iter().flat_map(|of| [Memory(of), Cpu(of), Restarts(of)]))
             .chain(Tool::CORE.map(Tool::program).map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, VipGap, VipHolders, ExecFailures])
@@ -126,10 +139,11 @@ impl Metric {
     pub fn unit(self) -> Unit {
         use Metric::*;
         match self {
-            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless | VipGap => {
+            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless | VipGap | InformerStale => {
                 Unit::Seconds
             }
-            LbMemory | LbProjectedMemory => Unit::Bytes,
+            LbMemory | LbProjectedMemory | Memory(_) | DbSize => Unit::Bytes,
+            Cpu(_) => Unit::Cores,
             ErrorRate => Unit::Fraction,
             _ => Unit::Count,
         }
@@ -143,10 +157,22 @@ impl Metric {
                 &["load", "program", "verb", "resource", "status", "node", "role"]
             }
             WatchLag(_) | WatchCuts | StaleReads | Violations => &["load", "node"],
-            WatchMissed | LeaseLost | LeaseGap | LostWrites | ExecFailures | Unconverged => &["load"],
+            WatchMissed | LeaseLost | LeaseGap | ExecFailures | Unconverged => &["load"],
+            InformerRelists | InformerStale => &["load"],
+            LostWrites => &["load", "by"],
+            Memory(_) | Cpu(_) | Restarts(_) | DbSize | Elections => &["node"],
             ProgramRestarts | ProgramUnready | ProgramLeaderless | UnfencedWrites => &["program"],
             Crashes(Program::ETCD | Program::APISERVER) | LeaderChanges => &["node"],
             _ => &[],
+        }
+    }
+
+    /// The program whose node the label `node` names.
+    pub fn program(self) -> Program {
+        match self {
+            Self::Crashes(program) | Self::Restarts(program) | Self::Memory(program) | Self::Cpu(program) => program,
+            Self::LeaderChanges | Self::Elections | Self::DbSize => Program::ETCD,
+            _ => Program::APISERVER,
         }
     }
 
@@ -191,6 +217,13 @@ impl fmt::Display for Metric {
             Self::LeaderChanges => "etcd.leader_changes",
             Self::Crashes(Program::BALANCER) => "lb.crashes",
             Self::Crashes(Program(name)) => return write!(f, "{name}.crashes"),
+            Self::Restarts(Program(name)) => return write!(f, "{name}.restarts"),
+            Self::Memory(Program(name)) => return write!(f, "{name}.memory"),
+            Self::Cpu(Program(name)) => return write!(f, "{name}.cpu"),
+            Self::Elections => "etcd.elections",
+            Self::DbSize => "etcd.db_size",
+            Self::InformerRelists => "informer.relists",
+            Self::InformerStale => "informer.stale",
             Self::LbNeverServed => "lb.never_served",
             Self::LbReloads => "lb.reloads",
             Self::LbFailedReloads => "lb.failed_reloads",

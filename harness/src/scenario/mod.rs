@@ -12,6 +12,7 @@ mod fault;
 mod field_path;
 mod forms;
 mod image;
+mod informer;
 mod kind;
 mod load;
 mod manifest;
@@ -55,6 +56,7 @@ pub use self::{
     field_path::FieldPath,
     forms::OneOrMany,
     image::*,
+    informer::*,
     load::*,
     metric::*,
     node::*,
@@ -135,8 +137,21 @@ pub struct Phase {
 }
 
 impl Scenario {
+    /// Those that the phases list, in which a sequence is one.
     pub fn faults(&self) -> impl Iterator<Item = &FaultKind> {
         self.phases.iter().flat_map(|phase| &phase.faults).map(|fault| &fault.kind)
+    }
+
+    /// With the steps of sequences, and each with the path of its keys, such as `phases/0/faults/1/reload`.
+    pub fn all_faults(&self) -> impl Iterator<Item = (String, &FaultKind)> {
+        self.phases.iter().enumerate().flat_map(|(number, phase)| {
+            let faults = phase.faults.iter().enumerate();
+            faults.flat_map(move |(index, fault)| fault.kind.with_steps(&format!("phases/{number}/faults/{index}")))
+        })
+    }
+
+    pub fn has_fault(&self, is_meant: impl Fn(&FaultKind) -> bool) -> bool {
+        self.all_faults().any(|(_, kind)| is_meant(kind))
     }
 
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
@@ -160,7 +175,7 @@ impl Scenario {
             Load::Requests(keys) => keys.rate.0,
             Load::Probe(keys) => keys.rate.0,
             Load::Converge(keys) => keys.rate.0,
-            Load::Watch(_) | Load::Lease(_) | Load::Exec(_) => 0.0,
+            Load::Watch(_) | Load::Informer(_) | Load::Lease(_) | Load::Exec(_) => 0.0,
         };
         self.load.values().map(rate).sum()
     }
@@ -170,6 +185,7 @@ impl Scenario {
             || self.load.values().any(|load| matches!(load, Load::Exec(_)))
             || !self.programs.is_empty()
             || self.has_verify()
+            || self.has_fault(|kind| matches!(kind, FaultKind::RunCommand(_)))
     }
 
     pub fn has_verify(&self) -> bool {

@@ -82,6 +82,11 @@ impl Node {
         self.number
     }
 
+    /// The one whose number is so much higher.
+    pub fn after(self, count: u16) -> Self {
+        Self { number: self.number + count, ..self }
+    }
+
     /// Whether their names differ only in the number.
     pub fn is_like(self, other: Self) -> bool {
         self.stem == other.stem && (self.number == 0) == (other.number == 0)

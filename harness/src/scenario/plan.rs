@@ -110,7 +110,8 @@ impl Plan {
         plan.read_files(&reader, kustomize)?;
         validate_objects::plan(&plan).map_err(|refusal| reader.refuse(refusal))?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
-        let has_binary = Tool::all().any(|tool| tool.keys(&plan.scenario.cluster).binary.is_some());
+        let has_binary = Tool::all().any(|tool| tool.keys(&plan.scenario.cluster).binary.is_some())
+            || plan.scenario.has_fault(|kind| matches!(kind, FaultKind::Restart(keys) if keys.binary.is_some()));
         let has_files = has_binary
             || plan.scenario.runs_commands()
             || plan.templates.len() + plan.appends.len() + plan.manifests.len() > 0;
@@ -147,11 +148,13 @@ impl Plan {
         let root = yaml::document(&source.text).map_err(blame)?;
         let fault = Fault::deserialize(&root).map_err(blame)?;
         let reader = Reader { source, root: &root, folder: source.folder.clone() };
-        validate::fault(&fault, &self.topology).map_err(|refusal| reader.refuse(refusal))?;
-        if let FaultKind::Reload(reload) = &fault.kind {
-            let signal = validate_balancer::signal(reload, self.scenario.cluster.load_balancer.kind());
-            rule::under("reload", signal).map_err(|refusal| reader.refuse(refusal))?;
-            self.read_templates(&reader, "reload", &reload.template, &reload.append)?;
+        fault.check(&self.topology).map_err(|refusal| reader.refuse(refusal))?;
+        for (path, kind) in fault.kind.with_steps("") {
+            if let FaultKind::Reload(reload) = kind {
+                let signal = validate_balancer::signal(reload, self.scenario.cluster.load_balancer.kind());
+                rule::under(&path, signal).map_err(|refusal| reader.refuse(refusal))?;
+                self.read_templates(&reader, &path, &reload.template, &reload.append)?;
+            }
         }
         Ok(fault)
     }
@@ -185,12 +188,9 @@ impl Plan {
             let (file, text) = reader.file(&format!("cluster/load_balancer/keepalived/{key}"), path)?;
             self.templates.insert(path.clone(), Template::whole(file, text));
         }
-        for (number, phase) in scenario.phases.iter().enumerate() {
-            for (index, fault) in phase.faults.iter().enumerate() {
-                if let FaultKind::Reload(reload) = &fault.kind {
-                    let key = format!("phases/{number}/faults/{index}/reload");
-                    self.read_templates(reader, &key, &reload.template, &reload.append)?;
-                }
+        for (path, kind) in scenario.all_faults() {
+            if let FaultKind::Reload(reload) = kind {
+                self.read_templates(reader, &path, &reload.template, &reload.append)?;
             }
         }
         for (index, step) in scenario.setup.iter().enumerate() {
@@ -271,7 +271,7 @@ impl Plan {
                 sides.iter().all(|side| side[..] == [Selector::Group(Group::ControlPlanes)])
             })
         };
-        if cluster.etcd.external.is_some() && self.scenario.faults().any(is_among_control_planes) {
+        if cluster.etcd.external.is_some() && self.scenario.has_fault(is_among_control_planes) {
             self.warnings.push(
                 "With external etcd nothing passes between the control planes. For etcd's own traffic, write `between: etcd-members`."
                     .to_owned(),

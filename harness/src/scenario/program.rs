@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{ClusterSpec, ImageName, Version, name::intern};
+use super::{ClusterSpec, ImageName, Size, Version, name::intern};
 
 /// A program on a node, by its name in a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -70,6 +70,8 @@ impl Tool {
     /// Those of a cluster for which the scenario asks nothing special.
     pub const CORE: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
     pub const CONTROLLERS: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
+    /// Those that kubeadm runs as static pods, in the order in which they start.
+    pub const CONTROL_PLANE: [Self; 4] = [Self::Etcd, Self::Apiserver, Self::ControllerManager, Self::Scheduler];
     const BALANCERS: [Self; 3] = [Self::Haproxy, Self::Nginx, Self::Envoy];
     /// Those that are installed only when they are needed or asked for.
     pub const EXTRAS: [Self; 3] = [Self::Nginx, Self::Envoy, Self::Keepalived];
@@ -116,6 +118,14 @@ impl Tool {
             Self::Keepalived => "load_balancer/keepalived",
             _ if Self::BALANCERS.contains(&self) => "load_balancer",
             _ => self.program().0,
+        }
+    }
+
+    pub fn memory_limit(self, cluster: &ClusterSpec) -> Option<Size> {
+        match self {
+            Self::Etcd => cluster.etcd.memory_limit,
+            Self::Apiserver => cluster.apiserver.memory_limit,
+            _ => None,
         }
     }
 

@@ -37,7 +37,7 @@ pub(super) fn within_delay(path: &str, delay: Option<Time>) -> Checked {
 }
 
 pub(super) fn exists(path: &str, selector: Selector, topology: &Topology) -> Checked {
-    let count = |group: Group| topology.group(group).len();
+    let count = |group: Group| topology.founders(group).len();
     let is_like = |like: Node| matches!(selector, Selector::Node(node) if node.is_like(like));
     let is_external = topology.runs(Node::etcd(1), Program::ETCD);
     let programs: Vec<&String> = topology.user_programs().collect();

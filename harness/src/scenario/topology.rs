@@ -7,12 +7,14 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterSpec, Group, IpFamily, Node, Program, Scenario, Selector};
+use super::{ClusterSpec, FaultKind, Group, MAX_CONTROL_PLANES, IpFamily, Node, Program, Scenario, Selector};
 
 /// The name of each node's interface.
 pub const INTERFACE: &str = "eth0";
 /// The last byte of the shared address. Neither backend gives it to a node.
 const SHARED_HOST: u8 = 250;
+/// Enough to replace each node of the largest cluster.
+const HIGHEST_SPARE: u16 = 2 * MAX_CONTROL_PLANES as u16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Topology {
@@ -29,10 +31,12 @@ struct Machine {
     node: Node,
     groups: Vec<Group>,
     programs: Vec<Program>,
+    /// Whether it runs nothing until it joins.
+    is_spare: bool,
 }
 
 impl Topology {
-    /// The cluster's nodes, and one for each replica of a program.
+    /// The cluster's nodes, one for each replica of a program, and those that join later.
     pub fn of_scenario(scenario: &Scenario) -> Self {
         let mut topology = Self::of(&scenario.cluster);
         for (name, program) in &scenario.programs {
@@ -41,7 +45,36 @@ impl Topology {
             nodes.iter().for_each(|&node| topology.add(node, &[], &programs));
             topology.replicas.insert(name.clone(), (nodes, program.lease.is_some()));
         }
+        for (_, kind) in scenario.all_faults() {
+            if let FaultKind::Join(keys) = kind {
+                keys.nodes().for_each(|node| topology.add_spare(node));
+            }
+        }
         topology
+    }
+
+    /// Makes room for each node of the control plane to be replaced by a new one.
+    pub fn add_spares_for_all(&mut self) {
+        for group in [Group::ControlPlanes, Group::EtcdMembers] {
+            let founders = self.founders(group);
+            founders.iter().for_each(|node| self.add_spare(node.after(founders.len() as u16)));
+        }
+    }
+
+    /// Like the first of its name. It does nothing for a node that is there, or that could not join.
+    fn add_spare(&mut self, node: Node) {
+        let model = self.machines.iter().find(|machine| machine.node.is_like(node) && !machine.groups.is_empty());
+        let is_new = !self.nodes().contains(&node) && node.number() <= HIGHEST_SPARE;
+        self.machines.extend(model.filter(|_| is_new).map(|model| Machine { node, is_spare: true, ..model.clone() }));
+    }
+
+    pub fn is_spare(&self, node: Node) -> bool {
+        self.machines.iter().any(|machine| machine.node == node && machine.is_spare)
+    }
+
+    /// Those of a group with which the cluster starts.
+    pub fn founders(&self, group: Group) -> Vec<Node> {
+        self.group(group).into_iter().filter(|&node| !self.is_spare(node)).collect()
     }
 
     /// The nodes that a scenario's `cluster` asks for.
@@ -88,7 +121,7 @@ impl Topology {
     }
 
     pub fn add(&mut self, node: Node, groups: &[Group], programs: &[Program]) {
-        self.machines.push(Machine { node, groups: groups.to_vec(), programs: programs.to_vec() });
+        self.machines.push(Machine { node, groups: groups.to_vec(), programs: programs.to_vec(), is_spare: false });
     }
 
     /// With this many workers, and never more.
@@ -105,6 +138,7 @@ impl Topology {
         self.machines.iter().map(|machine| machine.node).collect()
     }
 
+    /// With those that may join later.
     pub fn group(&self, group: Group) -> Vec<Node> {
         let machines = self.machines.iter().filter(|machine| machine.groups.contains(&group));
         machines.map(|machine| machine.node).collect()
@@ -149,7 +183,7 @@ impl Topology {
 
     /// The etcd members that a node's apiserver uses: its own where it has one, and otherwise all.
     pub fn etcd_for(&self, node: Node) -> Vec<Node> {
-        if self.runs(node, Program::ETCD) { vec![node] } else { self.group(Group::EtcdMembers) }
+        if self.runs(node, Program::ETCD) { vec![node] } else { self.founders(Group::EtcdMembers) }
     }
 
     /// Every node that a selector could come to mean. `any` draws from the group given.

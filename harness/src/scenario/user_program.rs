@@ -37,7 +37,7 @@ pub struct UserProgram {
     #[serde(skip_serializing_if = "is_default")]
     pub ready: Ready,
     #[serde(skip_serializing_if = "is_default")]
-    pub restart: Restart,
+    pub restart: RestartPolicy,
     /// Services that lead to its ready replicas.
     #[serde(skip_serializing_if = "is_default")]
     pub serves: Vec<Served>,
@@ -69,7 +69,7 @@ pub struct ReadyUrl {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Restart {
+pub enum RestartPolicy {
     /// With a kubelet's backoff.
     #[default]
     Always,
@@ -104,7 +104,7 @@ impl UserProgram {
     /// Whether it is meant to end, and is ready only once it has.
     pub fn is_job(&self) -> bool {
         let has_probe = self.ready.http.is_some() || self.ready.line.is_some() || !self.serves.is_empty();
-        self.restart == Restart::Never && !has_probe && self.lease.is_none()
+        self.restart == RestartPolicy::Never && !has_probe && self.lease.is_none()
     }
 
     pub(super) fn check(&self) -> Checked {
@@ -135,7 +135,7 @@ impl Default for UserProgram {
             service_account: None,
             lease: None,
             ready: Ready::default(),
-            restart: Restart::default(),
+            restart: RestartPolicy::default(),
             serves: Vec::new(),
             pod: None,
             record: true,

@@ -42,7 +42,7 @@ pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
         let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let message = "a load's name is 1 to 40 letters, digits, `-` or `_`, since checks and files use it";
         require(plain && (1..=40).contains(&name.len()), format!("load/{name}"), message)?;
-        under(format!("load/{name}"), load(client, topology))?;
+        under(format!("load/{name}"), load(client, scenario, topology))?;
         let phases: Vec<&String> = scenario.phases.iter().map(|phase| &phase.name).collect();
         for phase in client.during() {
             let path = format!("load/{name}/{}/during/={phase}", client.kind());
@@ -63,8 +63,31 @@ pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
         total += one.length.0.as_nanos() * u128::from(one.repeat);
         require(total <= Time::MAX.0.as_nanos(), path, format!("the phases last longer than {}", Time::MAX))?;
     }
+    restores(scenario)?;
     let mut checks = scenario.checks.iter().enumerate();
     checks.try_for_each(|(index, one)| under(format!("checks/{index}"), check(one, scenario, topology)))
+}
+
+impl Scenario {
+    pub fn is_valid(&self) -> bool {
+        scenario(self, &Topology::of_scenario(self)).is_ok()
+    }
+}
+
+/// Each needs a snapshot that the scenario has above it.
+fn restores(scenario: &Scenario) -> Checked {
+    let mut taken = HashSet::new();
+    for (path, kind) in scenario.all_faults() {
+        match kind {
+            FaultKind::Snapshot(keys) => _ = taken.insert(&keys.name),
+            FaultKind::Restore(Restore { name, .. }) => {
+                let message = format!("no snapshot `{name}` comes before this\nadd `snapshot: {{name: {name}}}` above");
+                require(taken.contains(name), path + "/name", message)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn programs(scenario: &Scenario) -> Checked {
@@ -126,6 +149,11 @@ fn cluster(cluster: &ClusterSpec, topology: &Topology) -> Checked {
             "`version` picks an installed program, so it cannot go with `binary` or `image`",
         )?;
     }
+    if let Some(Liveness { period, timeout, .. }) = cluster.liveness.0 {
+        for (key, time) in [("period", period), ("timeout", timeout)] {
+            require(time >= Time::micros(100_000), format!("liveness/{key}"), format!("`{key}` is at least 100ms"))?;
+        }
+    }
     under("load_balancer", validate_balancer::keys(&cluster.load_balancer, topology))
 }
 
@@ -133,7 +161,7 @@ fn status(path: &str, status: u16) -> Checked {
     require((200..600).contains(&status), path, "an HTTP status is from 200 to 599")
 }
 
-fn load(load: &Load, topology: &Topology) -> Checked {
+fn load(load: &Load, scenario: &Scenario, topology: &Topology) -> Checked {
     let via = |node: Node| {
         exists("via", Selector::Node(node), topology)?;
         require(
@@ -170,6 +198,12 @@ fn load(load: &Load, topology: &Topology) -> Checked {
                 .and(timeout(probe.timeout))
         }),
         Load::Watch(watch) => under("watch", few("count", watch.count.get()).and(via(watch.via))),
+        Load::Informer(informer) => under("informer", {
+            let message = "these informers have nothing to follow\ngive `resource`, or add a `requests` load that writes";
+            few("count", informer.count.get())
+                .and(via(informer.via))
+                .and(require(informer.resource.is_some() || scenario.watched().is_some(), "", message))
+        }),
         Load::Lease(lease) => under("lease", {
             let Lease { duration, renew_deadline, retry, .. } = *lease;
             let longer = format!(
@@ -215,7 +249,7 @@ fn phase(phase: &Phase, scenario: &Scenario, topology: &Topology) -> Checked {
             one.every.is_none_or(|every| every.0.as_nanos() * MAX_INJECTIONS >= phase.length.0.as_nanos());
         let often = format!("this would inject it more than {MAX_INJECTIONS} times in a trial");
         let checked = require(one.at < phase.length, "at", late).and(require(few, "every", often));
-        under(format!("faults/{index}"), checked.and(fault(one, topology)))?;
+        under(format!("faults/{index}"), checked.and(one.check(topology)))?;
     }
     for (index, one) in phase.checks.iter().enumerate() {
         let message =
@@ -230,13 +264,4 @@ fn phase(phase: &Phase, scenario: &Scenario, topology: &Topology) -> Checked {
         }
     }
     Ok(())
-}
-
-pub fn fault(fault: &Fault, topology: &Topology) -> Checked {
-    let name = fault.kind.name();
-    let once =
-        format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");
-    require(fault.kind.lasts() || fault.length.is_none(), "for", once)?;
-    require(fault.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
-    under(name, fault.kind.check(topology))
 }

@@ -46,12 +46,9 @@ pub fn kind(scenario: &Scenario) -> Checked {
         "cluster/load_balancer/boot",
         "Envoy starts on its real files\nuse `reload` to change them",
     )?;
-    for (number, phase) in scenario.phases.iter().enumerate() {
-        for (index, fault) in phase.faults.iter().enumerate() {
-            if let FaultKind::Reload(reload) = &fault.kind {
-                let checked = one_file(&reload.template).and(signal(reload, kind));
-                under(format!("phases/{number}/faults/{index}/reload"), checked)?;
-            }
+    for (path, fault) in scenario.all_faults() {
+        if let FaultKind::Reload(reload) = fault {
+            under(path, one_file(&reload.template).and(signal(reload, kind)))?;
         }
     }
     Ok(())

@@ -14,12 +14,18 @@ pub fn check(check: &Check, scenario: &Scenario, topology: &Topology) -> Checked
     require(load.is_none() || program.is_none(), "", "give `load` or `program`, not both")?;
     require(resource.is_none() || program.is_some(), "", "`resource` goes with `program`")?;
     of_programs(check, scenario)?;
+    if matches!(check.metric, Metric::InformerRelists | Metric::InformerStale) {
+        let mut selected = scenario.load.iter().filter(|(name, _)| check.labels.selects_load(name));
+        let message = format!("`{}` needs an `informer` load", check.metric);
+        require(selected.any(|(_, load)| matches!(load, Load::Informer(_))), "", message)?;
+    }
     validate_balancer::check(check, &scenario.cluster.load_balancer)?;
     // A program's own samples name their operations freely.
     if let Some(verb) = verb.as_ref().filter(|_| !is_self_timed) {
         let further: &[&str] = match load.as_ref().and_then(|name| scenario.load.get(name)) {
             _ if program.is_some() => &PROGRAM_VERBS,
             Some(Load::Converge(_)) => &["converge"],
+            Some(Load::Informer(_)) => &["watch"],
             _ => &["probe"],
         };
         let verbs = [&Verb::ALL.map(Verb::name), further].concat();
@@ -31,8 +37,8 @@ pub fn check(check: &Check, scenario: &Scenario, topology: &Topology) -> Checked
         "`role` is that of an apiserver's own etcd member, and with external etcd it has none",
     )?;
     let Some(node) = check.labels.node.map(Selector::Node) else { return Ok(()) };
-    match check.metric {
-        Metric::Crashes(Program::ETCD) | Metric::LeaderChanges => etcd_members("", &[node], topology),
+    match check.metric.program() {
+        Program::ETCD => etcd_members("", &[node], topology),
         _ => control_plane("", node, topology),
     }
 }

@@ -13,6 +13,11 @@ impl Version {
         Self(vec![major, minor, patch])
     }
 
+    /// From such a text as `v1.34.3-rc.1+abc`.
+    pub fn of_build(text: &str) -> Option<Self> {
+        text.split(['-', '+']).next()?.parse().ok()
+    }
+
     /// Without its patch.
     pub fn series(&self) -> Self {
         Self(self.0[..2].to_vec())

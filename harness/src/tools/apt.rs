@@ -93,7 +93,11 @@ impl Apt {
         for (_, name) in offers {
             let extracted = self.extract(&[&format!("{ETCD}={name}")], place);
             match extracted.and_then(|()| inspect(Tool::Etcd, launcher(Tool::Etcd, place)?)) {
-                Ok(found) => return Ok(found.path),
+                Ok(found) => {
+                    // Only users' own steps need etcdctl, so etcd is of use without it.
+                    let _ = self.extract(&[&format!("etcd-client={name}")], place);
+                    return Ok(found.path);
+                }
                 Err(error) => failure = error,
             }
         }

@@ -42,7 +42,7 @@ fn version_in(banner: &str) -> Option<Version> {
             .iter()
             .any(|start| line.starts_with(start))
     })?;
-    line.split([' ', '/']).find_map(|word| word.split(['-', '+']).next()?.parse().ok())
+    line.split([' ', '/']).find_map(Version::of_build)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 
-use super::packages::{STREAM_MODULE, launcher, run};
+use super::packages::{ETCD_TOOLS, STREAM_MODULE, launcher, run};
 use crate::scenario::Tool;
 
 pub fn unpack(program: Tool, place: &Path) -> Result<PathBuf> {
@@ -48,7 +48,8 @@ fn extract(rpm: &Path, program: Tool, place: &Path) -> Result<()> {
         let path = entry.path()?.into_owned();
         let is_library =
             path.parent().is_some_and(|folder| folder.ends_with("lib64")) || path.ends_with(STREAM_MODULE);
-        if !entry.header().entry_type().is_dir() && (is_library || path.ends_with(program.name())) {
+        let is_wanted = path.ends_with(program.name()) || ETCD_TOOLS.iter().any(|name| path.ends_with(name));
+        if !entry.header().entry_type().is_dir() && (is_library || is_wanted) {
             entry.unpack_in(place)?;
         }
     }

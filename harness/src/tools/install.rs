@@ -39,19 +39,22 @@ pub struct Wanted {
     pub etcd: Option<Version>,
     pub envoy: Option<Version>,
     pub method: Option<Method>,
+    /// A program that has a default keeps it, and other versions go beside it.
+    pub keeps_default: bool,
     /// Some of `Tool::EXTRAS`.
     pub extras: Vec<Tool>,
 }
 
 struct Installer<'a> {
     only: Option<Method>,
+    keeps_default: bool,
     step: &'a mut dyn FnMut(&str),
     lock: Option<File>,
 }
 
 /// Tries every program, and reports each step and each outcome.
 pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result<Found>)> {
-    let mut installer = Installer { only: wanted.method, step: &mut step, lock: None };
+    let mut installer = Installer { only: wanted.method, keeps_default: wanted.keeps_default, step: &mut step, lock: None };
     let before = find(Tool::Apiserver).ok().map(|found| found.version);
     let need = wanted.kubernetes.clone().map_or(Need::Any, Need::Exactly);
     let apiserver = installer.provide(Tool::Apiserver, &need, |version| need.allows(version));
@@ -61,7 +64,7 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
     }
 
     let now = apiserver.as_ref().ok().map(|found| found.version.clone());
-    let is_new = now.is_some() && now != before;
+    let is_new = now.is_some() && now != before && !wanted.keeps_default;
     let shipped = now.or(wanted.kubernetes.clone()).unwrap_or_else(releases::kubernetes).shipped_etcd();
     let need = wanted.etcd.clone().map_or(Need::Like(shipped), Need::Exactly);
     // Where the best could not be had, it is not sought again until Kubernetes changes.
@@ -81,7 +84,7 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
 
 /// Only this one, in any version.
 pub fn extra(program: Tool, mut step: impl FnMut(&str)) -> Result<Found> {
-    Installer { only: None, step: &mut step, lock: None }.provide(program, &Need::Any, |_| true)
+    Installer { only: None, keeps_default: false, step: &mut step, lock: None }.provide(program, &Need::Any, |_| true)
 }
 
 impl Method {
@@ -161,11 +164,14 @@ impl Installer<'_> {
                 real.with_file_name(tool.name()),
             )?;
         }
-        shelf::choose(Tool::Apiserver, &Found { path: real, version: apiserver.version.clone() }).map(drop)
+        self.choose(Tool::Apiserver, &Found { path: real, version: apiserver.version.clone() }).map(drop)
     }
 
     fn choose(&mut self, program: Tool, found: &Found) -> Result<Found> {
         if let Some(former) = find(program).ok().filter(|former| former.version != found.version) {
+            if self.keeps_default {
+                return shelf::add(program, found);
+            }
             (self.step)(&format!(
                 "{program} {} is now the default, in place of {}",
                 found.version, former.version

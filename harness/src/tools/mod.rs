@@ -5,6 +5,7 @@ mod ask;
 pub mod banner;
 mod dnf;
 mod download;
+mod etcd_tools;
 mod install;
 mod kustomize;
 mod need;
@@ -24,6 +25,7 @@ use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    etcd_tools::EtcdTools,
     install::{Method, Wanted, install},
     kustomize::kustomize,
     packages::{STREAM_MODULE, executable, modules},
@@ -31,7 +33,7 @@ pub use self::{
 use crate::{
     history::Observer,
     host::sudo,
-    scenario::{Plan, Tool, Version},
+    scenario::{Plan, Tool, ToolKeys, Version},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,15 +103,20 @@ pub fn find(program: Tool) -> Result<Found> {
 
 /// A program for a plan: at its `binary` key, in its `version`, or wherever it is found.
 pub fn find_for(plan: &Plan, program: Tool) -> Result<Found> {
-    if let Some(version) = program.keys(&plan.scenario.cluster).version {
-        return find_version(program, version);
-    }
-    let Some(binary) = program.keys(&plan.scenario.cluster).binary else {
-        return find_beside_apiserver(plan, program).unwrap_or_else(|| find(program));
+    let ToolKeys { binary, version, .. } = program.keys(&plan.scenario.cluster);
+    find_named(program, binary, version, plan.dir())
+        .or_else(|| find_beside_apiserver(plan, program))
+        .unwrap_or_else(|| find(program))
+}
+
+/// The one that a `binary` or a `version` names. None without either.
+pub fn find_named(program: Tool, binary: Option<&PathBuf>, version: Option<&Version>, dir: &Path) -> Option<Result<Found>> {
+    let at = |binary: &PathBuf| {
+        let missing =
+            || format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display());
+        inspect(program, resolve(binary, dir).with_context(missing)?)
     };
-    let missing =
-        || format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display());
-    inspect(program, resolve(binary, plan.dir()).with_context(missing)?)
+    version.map(|version| find_version(program, version)).or_else(|| binary.map(at))
 }
 
 /// The same, but one that `chaos tools install` leaves out by default is installed now if the host lacks it.
@@ -145,9 +152,9 @@ fn find_version(program: Tool, wanted: &Version) -> Result<Found> {
     let versions: BTreeSet<String> = installed.iter().map(|found| found.version.to_string()).collect();
     let versions = if versions.is_empty() { "none".to_owned() } else { Vec::from_iter(versions).join(", ") };
     let remedy = match program {
-        Tool::Etcd => format!("run `chaos tools install --etcd {wanted}`"),
+        Tool::Etcd => format!("run `chaos tools install --etcd {wanted} --keep-default`"),
         Tool::Apiserver | Tool::ControllerManager | Tool::Scheduler => {
-            format!("run `chaos tools install --kubernetes {wanted}`")
+            format!("run `chaos tools install --kubernetes {wanted} --keep-default`")
         }
         Tool::Envoy => format!("run `chaos tools install --envoy {wanted}`"),
         _ => format!("put it at {}", shelf::place(program, wanted).display()),

@@ -17,6 +17,9 @@ const FOLDERS: [&str; 2] = ["usr/sbin", "usr/bin"];
 
 pub const STREAM_MODULE: &str = "ngx_stream_module.so";
 
+/// Unpacked beside etcd where its source has them.
+pub const ETCD_TOOLS: [&str; 2] = ["etcdutl", "etcdctl"];
+
 pub fn is_on_path(name: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(name).is_file())
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     download::{Downloader, Missing},
     need::Need,
+    packages::ETCD_TOOLS,
 };
 use crate::scenario::{Tool, Version};
 
@@ -120,10 +121,12 @@ fn etcd(downloader: &Downloader, version: &Version, architecture: &str, place: &
     listed_file(downloader, &release, "SHA256SUMS", &name, &archive)?;
     for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(&archive)?)).entries()? {
         let mut entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.ends_with("etcd") {
-            std::io::copy(&mut entry, &mut File::create(place.join("etcd"))?)?;
-            return Ok(fs::remove_file(archive)?);
+        let path = entry.path()?.into_owned();
+        let name = ETCD_TOOLS.into_iter().chain(["etcd"]).find(|name| path.ends_with(name));
+        if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
+            std::io::copy(&mut entry, &mut File::create(place.join(name))?)?;
         }
     }
-    bail!("{name} holds no etcd")
+    ensure!(place.join("etcd").exists(), "{name} holds no etcd");
+    Ok(fs::remove_file(archive)?)
 }

@@ -28,6 +28,13 @@ pub fn versions(program: Tool) -> Vec<Found> {
     versions
 }
 
+/// Puts it under its version only.
+pub fn add(program: Tool, found: &Found) -> Result<Found> {
+    let path = place(program, &found.version);
+    link(program, &found.path, &path)?;
+    Ok(Found { path, version: found.version.clone() })
+}
+
 /// Makes it the default. The one that was stays under its version.
 pub fn choose(program: Tool, found: &Found) -> Result<Found> {
     let default = folder().join(program.name());

@@ -88,7 +88,7 @@ pub async fn overlapping_faults_add_up_and_heal_alone(shaper: ShaperChoice) {
 
 pub async fn routes_that_share_a_lane_part_and_join_again(shaper: ShaperChoice) {
     let bench = Bench::new(shaper, IpFamily::Ipv4, false).await;
-    let routes = [B, C].map(|to| Route { from: A, to, port: None });
+    let routes = [B, C].map(|to| Route { from: A, to, port: None, larger_than: None });
     let expect = async |to_b: u64, to_c: u64| {
         assert_delay(bench.delay((A, 0), (B, 0)).await, to_b);
         assert_delay(bench.delay((A, 0), (C, 0)).await, to_c);
@@ -157,7 +157,7 @@ pub async fn changing_rules_loses_no_packet(shaper: ShaperChoice) {
 
 pub async fn the_harness_confirms_what_is_there(shaper: ShaperChoice) {
     let bench = Bench::new(shaper, IpFamily::Ipv6, true).await;
-    let route = Route { from: A, to: B, port: Some(2380) };
+    let route = Route { from: A, to: B, port: Some(2380), larger_than: None };
     let random = Effect {
         noise: vec![Noise::Jitter(ms(5), Distribution::Normal)],
         loss: percent("10%"),

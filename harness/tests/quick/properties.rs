@@ -22,7 +22,7 @@ fn node() -> impl Strategy<Value = Node> {
 }
 
 fn route() -> impl Strategy<Value = Route> {
-    (node(), node(), option::of(1u16..3)).prop_map(|(from, to, port)| Route { from, to, port })
+    (node(), node(), option::of(1u16..3)).prop_map(|(from, to, port)| Route { from, to, port, larger_than: None })
 }
 
 /// As one fault gives it: one effect, and one port or none.

@@ -157,6 +157,12 @@ impl Story {
             .at(until, "healed", proof)
     }
 
+    /// To a snapshot from half a second into the first phase.
+    pub fn restored(&mut self, t: f64, revision: u64, is_unnoticed: bool) -> &mut Self {
+        let taken = [10.5, 10.6];
+        self.at(t, "restored", json!({"stopped": t - 0.1, "name": "backup", "revision": revision, "taken": taken, "is_unnoticed": is_unnoticed}))
+    }
+
     /// Adds what a sound run ends with, except for what the story has told itself.
     pub fn end(&mut self) -> &mut Self {
         let t = self.0.iter().filter_map(|event| event["t"].as_f64()).fold(0.0, f64::max) + 0.001;

@@ -24,7 +24,7 @@ impl Recipe {
     /// The one that the scenario's `load_balancer` gives.
     pub fn initial(plan: &Plan) -> Self {
         let keys = plan.scenario.cluster.load_balancer.clone();
-        let backends = keys.backends.unwrap_or_else(|| plan.topology.group(Group::ControlPlanes));
+        let backends = keys.backends.unwrap_or_else(|| plan.topology.founders(Group::ControlPlanes));
         let change =
             Reload { preset: keys.preset, template: keys.template, append: keys.append, ..Reload::default() };
         Self { base: Base::Preset(Preset::default()), append: None, backends, weights: BTreeMap::new() }
@@ -51,7 +51,7 @@ impl Recipe {
 
     /// Whether it asks for anything but every control plane, with the weight that its file gives.
     pub fn changes_servers(&self, plan: &Plan) -> bool {
-        self.backends.len() < plan.scenario.cluster.control_planes.into() || !self.weights.is_empty()
+        plan.topology.founders(Group::ControlPlanes).iter().any(|node| !self.backends.contains(node)) || !self.weights.is_empty()
     }
 
     pub fn name(&self) -> String {

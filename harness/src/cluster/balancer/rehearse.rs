@@ -1,5 +1,7 @@
 //! Makes every file that a run would give its load balancer and keepalived, to find bad input before anything starts.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
     keepalived,
 };
 use crate::{
-    scenario::{Diagnostic, FaultKind, Node, Plan, Selector, with_front},
+    scenario::{Diagnostic, FaultKind, Group, Node, Plan, Selector, with_front},
     tools,
 };
 
@@ -17,21 +19,17 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
     let scenario = &plan.scenario;
     let addresses = with_front(plan.topology.addresses());
     let mut recipes = vec![Recipe::initial(plan)];
-    let faults = scenario.phases.iter().enumerate().flat_map(|(number, phase)| {
-        phase
-            .faults
-            .iter()
-            .enumerate()
-            .map(move |(index, fault)| (format!("phases/{number}/faults/{index}"), &fault.kind))
-    });
-    for (path, kind) in faults {
+    for (path, kind) in scenario.all_faults() {
         let FaultKind::Reload(keys) = kind else { continue };
         let named = keys.weights.iter().flatten().filter_map(|(selector, weight)| match selector {
             Selector::Node(node) => Some((*node, *weight)),
             _ => None,
         });
         let last = &recipes[recipes.len() - 1];
-        let next = Recipe { weights: named.collect(), ..last.clone().changed(plan, keys) };
+        // What roles will mean is not known yet, so any node that could have a weight is taken to be a backend.
+        let joined = keys.backends.iter().flatten().flat_map(|&one| plan.topology.candidates(one, Group::ControlPlanes));
+        let backends: BTreeSet<Node> = last.backends.iter().copied().chain(joined).collect();
+        let next = Recipe { backends: Vec::from_iter(backends), weights: named.collect(), ..last.clone().changed(plan, keys) };
         if fits && let Some(why) = refusal_to_reload(last, &next, scenario, &addresses)? {
             return Err(plan.blame(&path, why));
         }

@@ -1,6 +1,6 @@
 //! The run's own certificate authority. Its keys are ECDSA, which is quick.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{cell::RefCell, fs, path::Path, rc::Rc, sync::Arc, time::{Duration, UNIX_EPOCH}};
 
 use anyhow::{Context, Result};
 use rcgen::{
@@ -9,21 +9,24 @@ use rcgen::{
 };
 use tokio_rustls::rustls::{RootCertStore, pki_types::PrivateKeyDer};
 
-use super::{Identity, LOAD_GROUP, Pki};
+use super::{ETCD_AUTHORITY, Identity, LOAD_GROUP, Pki, expire::{SPARE, spare}};
 use crate::{
     lab::Backend,
-    scenario::{Group, Node, ObjectName, Program, SERVICE_NAMES, Tool, Topology},
+    scenario::{Certificate, Group, Node, ObjectName, Program, SERVICE_NAMES, Tool, Topology},
 };
 
 impl Pki {
     pub fn create(lab: &dyn Backend, topology: &Topology) -> Result<Self> {
         let folder = lab.scratch().join("pki");
         fs::create_dir(&folder)?;
+        fs::create_dir(folder.join(SPARE))?;
         let mut params = subject("chaos", None, Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(params.clone(), KeyPair::generate()?)?;
         fs::write(folder.join("ca.crt"), authority.pem())?;
+        fs::write(folder.join(ETCD_AUTHORITY), authority.pem())?;
+        keep_both(&folder, "ca", &authority.pem(), &run_out(params).self_signed(authority.key())?.pem())?;
         fs::write(folder.join("ca.key"), authority.key().serialize_pem())?;
         let mut roots = RootCertStore::empty();
         roots.add(authority.der().clone())?;
@@ -65,7 +68,8 @@ impl Pki {
                 issue(&format!("system:{tool}"), None, Vec::new())?;
             }
         }
-        Ok(Self {
+        issue("etcdctl", None, Vec::new())?;
+        let pki = Self {
             admin: issue("admin", Some("system:masters"), Vec::new())?,
             user: issue("chaos", Some(LOAD_GROUP), Vec::new())?,
             backends: servers.iter().map(|(node, identity)| (identity.certificate.clone(), *node)).collect(),
@@ -74,7 +78,15 @@ impl Pki {
             folder,
             etcd: None,
             authority: Some(authority),
-        })
+            expired: RefCell::default(),
+            expiry: Rc::default(),
+        };
+        for node in topology.nodes() {
+            for which in Certificate::ALL.into_iter().filter(|which| which.is_on(node, topology)) {
+                pki.put_in_place(node, which)?;
+            }
+        }
+        Ok(pki)
     }
 
     /// Fills a folder as a TLS Secret would, for a program that serves these Services.
@@ -120,8 +132,25 @@ fn issue(
     let certificate = params.signed_by(&key, authority)?;
     fs::write(folder.join(format!("{name}.crt")), certificate.pem())?;
     fs::write(folder.join(format!("{name}.key")), key.serialize_pem())?;
+    let expired = run_out(params).signed_by(&key, authority)?;
+    if folder.join(SPARE).exists() {
+        keep_both(folder, name, &certificate.pem(), &expired.pem())?;
+    }
     Ok(Identity {
         certificate: certificate.der().clone(),
         key: PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+        expired: Some(expired.der().clone()),
     })
+}
+
+/// As if it had ended an hour ago.
+fn run_out(mut params: CertificateParams) -> CertificateParams {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + now.saturating_sub(Duration::from_secs(3600));
+    params
+}
+
+fn keep_both(folder: &Path, name: &str, valid: &str, expired: &str) -> Result<()> {
+    fs::write(spare(folder, name, false), valid)?;
+    Ok(fs::write(spare(folder, name, true), expired)?)
 }

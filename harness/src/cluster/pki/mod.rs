@@ -2,13 +2,17 @@
 //!
 //! Keys are only ever in memory.
 
+mod expire;
 mod issue;
 
 use std::{
+    cell::RefCell,
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -18,14 +22,18 @@ use tokio_rustls::rustls::{
     ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, ServerConfig, WantsVerifier, WantsVersions,
     client::Resumption,
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    time_provider::TimeProvider,
 };
 
-use super::http::Tls;
-use crate::scenario::{Http, Node, User};
+use super::tls::{Expiry, Tls};
+use crate::scenario::{Certificate, Http, Node, User};
 
 /// The group of the user that the load runs as.
 pub const LOAD_GROUP: &str = "chaos:load";
+
+/// As with kubeadm, etcd trusts an authority in a file of its own, which `expire` leaves alone.
+pub const ETCD_AUTHORITY: &str = "etcd-ca.crt";
 
 /// kubeadm puts it in each apiserver's certificate, which does not have the load balancer's address.
 const KUBEADM_API_NAME: &str = "kubernetes";
@@ -41,6 +49,9 @@ pub struct Pki {
     /// An attached cluster's etcd has an authority of its own.
     etcd: Option<(Arc<RootCertStore>, Identity)>,
     authority: Option<CertifiedIssuer<'static, KeyPair>>,
+    /// How many faults hold each certificate expired.
+    expired: RefCell<BTreeMap<(Node, Certificate), u32>>,
+    expiry: Rc<Expiry>,
 }
 
 /// An attached cluster's certificates and keys, in PEM.
@@ -62,6 +73,8 @@ pub struct Pair {
 struct Identity {
     certificate: CertificateDer<'static>,
     key: PrivateKeyDer<'static>,
+    /// The same certificate, but run out. A borrowed one has none.
+    expired: Option<CertificateDer<'static>>,
 }
 
 impl Pki {
@@ -91,6 +104,7 @@ impl Pki {
             let identity = Identity {
                 certificate: certificate(&pair.certificate)?,
                 key: PrivateKeyDer::from_pem_slice(pair.key.as_bytes())?,
+                expired: None,
             };
             identity
                 .config(roots(&from.authority)?)
@@ -107,6 +121,8 @@ impl Pki {
             user: identity(&from.user)?,
             etcd: Some((roots(&from.etcd_authority)?, identity(&from.etcd)?)),
             authority: None,
+            expired: RefCell::default(),
+            expiry: Rc::default(),
         })
     }
 
@@ -125,15 +141,38 @@ impl Pki {
         self.etcd.is_some().then_some(KUBEADM_API_NAME)
     }
 
+    /// For a load, or whatever stands in for a client.
     pub fn client(&self, user: User, http: Http) -> Tls {
-        let name = self.api_name();
         let identity = if user == User::Admin { &self.admin } else { &self.user };
-        self.tls(identity.known_config(&self.roots), http, name)
+        let certificate = identity.expired.clone().unwrap_or(identity.certificate.clone());
+        let expired = Identity { certificate, key: identity.key.clone_key(), expired: None };
+        self.expiring(identity.known_config(&self.roots), expired.known_config(&self.roots), http)
     }
 
     /// For a client that has a token.
     pub fn client_without_certificate(&self, http: Http) -> Tls {
-        self.tls(self.config_without_certificate(), http, self.api_name())
+        self.expiring(self.config_without_certificate(), self.config_without_certificate(), http)
+    }
+
+    fn expiring(&self, config: ClientConfig, expired: ClientConfig, http: Http) -> Tls {
+        let other = self.tls(expired, http, None).connector;
+        Tls { expiry: Some((self.expiry.clone(), other)), ..self.tls(config, http, self.api_name()) }
+    }
+
+    /// For the harness itself, as an admin. It trusts a server whose certificate a fault has made run out.
+    pub fn own(&self, http: Http) -> Tls {
+        self.timeless(self.admin.known_config(&self.roots), http)
+    }
+
+    pub fn own_without_certificate(&self, http: Http) -> Tls {
+        self.timeless(self.config_without_certificate(), http)
+    }
+
+    fn timeless(&self, mut config: ClientConfig, http: Http) -> Tls {
+        if self.authority.is_some() {
+            config.time_provider = Arc::new(LongAgo);
+        }
+        self.tls(config, http, self.api_name())
     }
 
     pub fn config_without_certificate(&self) -> ClientConfig {
@@ -150,7 +189,7 @@ impl Pki {
     pub fn etcd_client(&self) -> Tls {
         match &self.etcd {
             Some((roots, identity)) => self.tls(identity.known_config(roots), Http::One, Some("localhost")),
-            None => self.client(User::Admin, Http::One),
+            None => self.own(Http::One),
         }
     }
 
@@ -162,16 +201,27 @@ impl Pki {
             connector: Arc::new(config).into(),
             name: name.and_then(|name| name.try_into().ok()),
             backends: self.backends.clone(),
+            expiry: None,
         }
     }
 
     pub fn server(&self, node: Node) -> Option<Arc<ServerConfig>> {
-        let (_, Identity { certificate, key }) = self.servers.iter().find(|(owner, _)| *owner == node)?;
+        let (_, Identity { certificate, key, .. }) = self.servers.iter().find(|(owner, _)| *owner == node)?;
         builder(ServerConfig::builder_with_provider)
             .with_no_client_auth()
             .with_single_cert(vec![certificate.clone()], key.clone_key())
             .ok()
             .map(Arc::new)
+    }
+}
+
+/// A time at which every certificate of the run's own is valid.
+#[derive(Debug)]
+struct LongAgo;
+
+impl TimeProvider for LongAgo {
+    fn current_time(&self) -> Option<UnixTime> {
+        Some(UnixTime::since_unix_epoch(Duration::from_secs(1_000_000_000)))
     }
 }
 

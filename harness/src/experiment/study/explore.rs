@@ -22,7 +22,7 @@ use crate::{
 /// The run with no faults, which shows that the checks can pass at all.
 const CONTROL: &str = "0000-no-faults";
 /// Drawn only where `--faults` names them, so that a seed keeps its schedules from one release to the next.
-const ON_REQUEST: [&str; 2] = ["power_off", "drop_connections"];
+const ON_REQUEST: [&str; 4] = ["power_off", "drop_connections", "restart", "expire"];
 const MAX_SCHEDULES: usize = 9999;
 
 /// No part of the question, so that a larger one carries an exploration on.
@@ -35,7 +35,7 @@ pub struct Budget {
 
 impl Exploration {
     fn within(&self, capabilities: Capabilities) -> Self {
-        let all = FaultKind::NAMES
+        let all = FaultKind::DRAWN
             .iter()
             .filter(|kind| capabilities.lacks(kind).is_none() && !ON_REQUEST.contains(kind))
             .map(|&kind| kind.to_owned());

@@ -62,7 +62,8 @@ fn faults(phase: &Phase, topology: &Topology, rules: &Exploration, random: &mut 
         let mut fault: Fault = serde_json::from_value(json!({kind: keys})).expect("drawn keys are valid");
         let at = random.u32(..(ticks * 3).div_ceil(4));
         let length = if fault.kind.lasts() { random.u32((ticks - at).div_ceil(4)..=ticks - at) } else { 0 };
-        let busy = at..at + length + REST;
+        // Nobody knows beforehand how long a procedure takes.
+        let busy = at..if FaultKind::is_procedure(kind) { u32::MAX } else { at + length + REST };
         let overlaps = |other: &Range<u32>| other.start < busy.end && busy.start < other.end;
         if !taken.iter().any(|(node, other)| needs.contains(node) && overlaps(other)) {
             taken.extend(needs.into_iter().map(|node| (node, busy.clone())));

@@ -211,6 +211,10 @@ impl Shrinking {
         let tries = usize::from(self.tries);
         let repeat = usize::from(self.repeat);
         let mut fails = |candidate: &Scenario, what: &str| {
+            // Such as a `restore` that has lost its `snapshot`.
+            if !candidate.is_valid() {
+                return Ok(false);
+            }
             let left = repeat + tries * (candidate.faults().count() + 2);
             let mut failed = false;
             for round in 1..=tries {

@@ -22,7 +22,7 @@ pub struct Crashes {
     crashes: Marks,
     /// When and where each program crashed, and how.
     crashed: IndexMap<Program, Vec<(Micros, Node, String)>>,
-    /// Stops in an attached cluster that are no crash: when, what happened, and why.
+    /// Stops under a kubelet that are no crash: when, what happened, and why.
     restarts: Vec<(Micros, String, String)>,
 }
 
@@ -43,6 +43,7 @@ impl Checker for Crashes {
                             .entry(program)
                             .or_default()
                             .retain(|(t, on, _)| (t, on) != (stopped, node));
+                        self.crashes.add(*stopped, Metric::Restarts(program), Labels::of_node(*node), "");
                     }
                     let what = format!("The kubelet stopped {name} on {node} to restart it");
                     self.restarts.push((*stopped, what, format!(": {reason}.")));
@@ -55,8 +56,10 @@ impl Checker for Crashes {
         }
     }
 
-    fn measure(&self, query: &Query<'_>, _: &Run) -> Option<Figure> {
-        self.crashes.count(query, matches!(query.metric, Metric::Crashes(_)))
+    fn measure(&self, query: &Query<'_>, run: &Run) -> Option<Figure> {
+        let has_probes = run.start.scenario.cluster.liveness.0.is_some() || run.start.backend == "attach";
+        let is_watched = matches!(query.metric, Metric::Crashes(_)) || (has_probes && matches!(query.metric, Metric::Restarts(_)));
+        self.crashes.count(query, is_watched)
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
@@ -122,6 +125,7 @@ mod tests {
             .is(Pass)
             .finds("The kubelet stopped kube-apiserver on cp1")
             .finds("kube-scheduler on cp1 exited");
+        assert_eq!(judged.metric("apiserver.restarts"), 1.0);
         story
             .at(13.0, "stopped", stop("apiserver", "cp1", false))
             .end()

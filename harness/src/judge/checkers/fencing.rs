@@ -34,12 +34,14 @@ struct Found {
 impl Checker for Fencing {
     fn take(&mut self, event: &Event, run: &Run) {
         let request = match event {
-            Event::Holder { t, version, .. } => return self.see(*t, *version),
-            Event::ProgramRequest(request) => request,
+            Event::Holder { t, version, .. } => return self.see(*t, run.timeline.in_order(*version)),
+            Event::ProgramRequest(request) if request.call.as_ref().is_some_and(ApiCall::is_write) => {
+                &ProgramRequest { version: request.version.map(|version| run.timeline.in_order(version)), ..*request.clone() }
+            }
             _ => return,
         };
         let lease = run.start.scenario.programs.get(&request.program).and_then(|keys| keys.lease.as_ref());
-        let Some((lease, call)) = lease.zip(request.call.as_ref().filter(|call| call.is_write())) else {
+        let Some((lease, call)) = lease.zip(request.call.as_ref()) else {
             return;
         };
         // A create has the name only in its body.

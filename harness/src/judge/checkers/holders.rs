@@ -52,11 +52,11 @@ impl Holders {
 }
 
 impl Checker for Holders {
-    fn take(&mut self, event: &Event, _: &Run) {
+    fn take(&mut self, event: &Event, run: &Run) {
         if let Event::Holder { t, program, identity, node, duration, version } = event {
             let holding = Holding {
                 t: *t,
-                version: *version,
+                version: run.timeline.in_order(*version),
                 identity: identity.clone(),
                 node: *node,
                 expires: if *duration > Micros(0) { *t + *duration } else { Micros::FOREVER },

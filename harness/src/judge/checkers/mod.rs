@@ -6,9 +6,11 @@ mod caveats;
 mod commands;
 mod converge;
 mod crashes;
+mod elections;
 mod errors;
 mod fencing;
 mod holders;
+mod informers;
 mod leaders;
 mod leaks;
 mod leases;
@@ -20,6 +22,7 @@ mod recovery;
 mod reloads;
 mod replicas;
 mod requests;
+mod resources;
 mod soundness;
 mod stalls;
 mod verify;
@@ -79,8 +82,11 @@ pub fn all() -> Vec<Box<dyn Checker>> {
         Box::<commands::Commands>::default(),
         Box::<linearizability::Linearizability>::default(),
         Box::<watches::Watches>::default(),
+        Box::<informers::Informers>::default(),
         Box::<leases::Leases>::default(),
         Box::new(leaders::Leaders),
+        Box::<elections::Elections>::default(),
+        Box::<resources::Resources>::default(),
         Box::<leaks::Leaks>::default(),
         Box::<memory::Memory>::default(),
         Box::new(overload::Overload),

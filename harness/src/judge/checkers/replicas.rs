@@ -13,7 +13,7 @@ use crate::{
         notes::{FEW, Notes},
         query::Query,
     },
-    scenario::{Labels, Metric, Node, Restart},
+    scenario::{Labels, Metric, Node, RestartPolicy},
 };
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Checker for Replicas {
         }
         let labels = || Labels { node: Some(*node), ..Labels::of_program(program) };
         let may_end =
-            run.start.scenario.programs.get(program).is_some_and(|keys| keys.restart == Restart::Never);
+            run.start.scenario.programs.get(program).is_some_and(|keys| keys.restart == RestartPolicy::Never);
         let stretch = match what {
             ReplicaState::Started | ReplicaState::Unready => Stretch::NotReady,
             ReplicaState::Ready => Stretch::Ready,
@@ -125,7 +125,7 @@ impl Checker for Replicas {
                 .scenario
                 .programs
                 .get(&replica.program)
-                .is_some_and(|keys| keys.restart == Restart::Never);
+                .is_some_and(|keys| keys.restart == RestartPolicy::Never);
             if may_end && replica.has_left && replica.finished.is_none() {
                 notes.caveats.insert(format!(
                     "`{}` had not ended when the run did, so its exit status was not judged.",

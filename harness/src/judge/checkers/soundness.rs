@@ -4,10 +4,11 @@ use super::Checker;
 use crate::{
     history::Event,
     judge::{
-        Run,
+        FaultRecord, Run,
         notes::{FEW, Notes},
         words::seconds,
     },
+    scenario::FaultKind,
 };
 
 const MOST_FAULTS: usize = 5;
@@ -48,20 +49,27 @@ impl Checker for Soundness {
                 stop.start.seconds()
             ));
         }
-        let flaws = run.faults.iter().filter_map(|fault| {
+        // A step's flaw is told by the fault that it ended.
+        let is_told = |fault: &&FaultRecord| {
+            let proof = run.faults.parent_of(fault).and_then(|parent| parent.injected.as_ref());
+            proof.is_some_and(|proof| !proof.confirmed)
+        };
+        let flaws = run.faults.iter().filter(|fault| !is_told(fault)).filter_map(|fault| {
             let (what, flaw) = match fault.flaw() {
                 Some(flaw) => ("The fault", flaw),
                 None => ("The healing of", fault.healing_flaw()?),
             };
             let advice = if fault.outlasts_its_phase() {
                 " Lengthen the phase, or shorten the fault's `for`."
-            } else if run.timeline.cut_short().is_none() {
+            } else if run.timeline.cut_short().is_none() && !FaultKind::is_procedure(&fault.kind) {
                 " Check that it can act at that moment, beside the other faults."
             } else {
                 ""
             };
+            // A program's own lines may follow ours.
+            let (flaw, quoted) = flaw.split_at(flaw.find('\n').unwrap_or(flaw.len()));
             Some(format!(
-                "{what} \"{}\" at {:.1} s was not confirmed: {flaw}.{advice}",
+                "{what} \"{}\" at {:.1} s was not confirmed: {flaw}.{advice}{quoted}",
                 fault.text,
                 fault.start.seconds()
             ))
@@ -80,7 +88,7 @@ fn missing_faults(run: &Run) -> impl Iterator<Item = String> {
         .filter(|trial| trial.settling.is_some() && run.timeline.cut_short().is_none())
         .filter_map(|trial| {
             let planned = run.start.scenario.phases[trial.phase].occurrences().len();
-            let seen = run.faults.of_trial(trial).count();
+            let seen = run.faults.of_trial(trial).filter(|fault| fault.parent.is_none()).count();
             let phase = run.phase_name(trial.phase);
             (seen < planned).then(|| {
                 format!(

@@ -185,7 +185,7 @@ impl Network {
             Entry::Vacant(entry) => {
                 let host = &self.hosts[&bundle.from];
                 let destinations = bundle.to.iter().map(|node| self.hosts[node].mac).collect();
-                entry.insert(Lane::build(host, number, destinations, bundle.port, self.shaper.exit()).await?)
+                entry.insert(Lane::build(host, number, destinations, bundle, self.shaper.exit()).await?)
             }
         };
         self.shaper.set(lane, effect).await?;

@@ -62,7 +62,7 @@ impl Measurement {
     }
 }
 
-/// The sockets for probing some routes. A route's port is the probes' source port.
+/// The sockets for probing some routes. A route's port is the probes' source port, and its size is one byte less than theirs.
 pub struct Probes {
     origin: Instant,
     senders: BTreeMap<(Node, Option<u16>), UdpSocket>,
@@ -103,9 +103,11 @@ impl Probes {
                 for (route, receiver) in &receivers {
                     let sender = &senders[&(route.from, route.port)];
                     sender.writable().await?;
-                    sender
-                        .send_to(&origin.elapsed().as_nanos().to_le_bytes(), receiver.local_addr()?)
-                        .await?;
+                    let to = receiver.local_addr()?;
+                    let headers = if to.is_ipv4() { 28 } else { 48 };
+                    let mut probe = origin.elapsed().as_nanos().to_le_bytes().to_vec();
+                    probe.resize(route.larger_than.map_or(probe.len(), |size| usize::from(size) + 1 - headers), 0);
+                    sender.send_to(&probe, to).await?;
                     tokio::task::yield_now().await;
                 }
                 tokio::time::sleep(SPACING).await;

@@ -25,15 +25,20 @@ use rtnetlink::{
     },
 };
 
+use super::rules::Bundle;
 use crate::lab::{Host, netlink::Netlink};
 
 const INGRESS: TcHandle = TcHandle { major: 0xffff, minor: TcHandle::MIN_INGRESS };
 const EGRESS: TcHandle = TcHandle { major: 0xffff, minor: TcHandle::MIN_EGRESS };
-/// Lower priorities are tried first: packets back from a lane, broadcasts, rules with a port, then those without.
+/// Lower priorities are tried first: packets back from a lane, broadcasts, and then rules from the narrowest on.
 const RETURNING: u16 = 1;
 const BROADCAST: u16 = 2;
-const WITH_PORT: u16 = 1000;
-const WITHOUT_PORT: u16 = 30_000;
+const WITH_PORT_AND_SIZE: u16 = 1000;
+const WITH_PORT: u16 = 16_000;
+const WITH_SIZE: u16 = 31_000;
+const WITH_NEITHER: u16 = 46_000;
+/// IPv6's field of length leaves its header out.
+const IPV6_HEADER: u16 = 40;
 
 const MODULES: &str = "try `sudo modprobe -a sch_ingress cls_u32 act_mirred`";
 
@@ -61,6 +66,7 @@ pub struct Lane {
     pub number: u16,
     destinations: Vec<[u8; 6]>,
     port: Option<u16>,
+    sizes: Option<(u16, u16)>,
 }
 
 impl Lane {
@@ -69,7 +75,7 @@ impl Lane {
         host: &Host,
         number: u16,
         destinations: Vec<[u8; 6]>,
-        port: Option<u16>,
+        &Bundle { port, sizes, .. }: &Bundle,
         exit: End,
     ) -> Result<Self> {
         let netlink = host.namespace.netlink();
@@ -95,7 +101,7 @@ impl Lane {
             let added = add_filter(netlink, message, vec![TcU32Key::default()], action).await;
             added.with_context(|| format!("cannot add a u32 filter: {MODULES}"))?;
         }
-        Ok(Self { host: host.clone(), near, far, number, destinations, port })
+        Ok(Self { host: host.clone(), near, far, number, destinations, port, sizes })
     }
 
     pub fn netlink(&self) -> &Netlink {
@@ -104,7 +110,13 @@ impl Lane {
 
     /// All of this lane's filters share one priority, by which they are found and removed.
     fn filter(&self) -> TcMessage {
-        let priority = self.number + if self.port.is_some() { WITH_PORT } else { WITHOUT_PORT };
+        let priority = self.number
+            + match (self.port, self.sizes) {
+                (Some(_), Some(_)) => WITH_PORT_AND_SIZE,
+                (Some(_), None) => WITH_PORT,
+                (None, Some(_)) => WITH_SIZE,
+                (None, None) => WITH_NEITHER,
+            };
         filter(self.host.interface, EGRESS, priority, libc::ETH_P_ALL as u16)
     }
 
@@ -113,16 +125,18 @@ impl Lane {
         // Offsets count from the IP header. Nothing in the lab sends IP options or extension headers.
         let mut kinds = Vec::new();
         for (protocol, ports) in [(libc::ETH_P_IP, 20), (libc::ETH_P_IPV6, 40)] {
-            let family = key(-4, protocol as u32, 0xffff);
-            match self.port.map(u32::from) {
-                Some(port) => {
-                    kinds.push(vec![family.clone(), key(ports, port << 16, 0xffff_0000)]);
-                    kinds.push(vec![family, key(ports, port, 0xffff)]);
+            for mut keys in self.lengths(protocol) {
+                keys.push(key(-4, protocol as u32, 0xffff));
+                match self.port.map(u32::from) {
+                    Some(port) => {
+                        kinds.push([&keys[..], &[key(ports, port << 16, 0xffff_0000)]].concat());
+                        kinds.push([&keys[..], &[key(ports, port, 0xffff)]].concat());
+                    }
+                    None => kinds.push(keys),
                 }
-                None => kinds.push(vec![family]),
             }
         }
-        if with_arp && self.port.is_none() {
+        if with_arp && self.port.is_none() && self.sizes.is_none() {
             kinds.push(vec![key(-4, libc::ETH_P_ARP as u32, 0xffff)]);
         }
         for &[a, b, c, d, e, f] in &self.destinations {
@@ -138,6 +152,14 @@ impl Lane {
         Ok(())
     }
 
+    /// The keys of which a packet of the lane's sizes matches one set.
+    fn lengths(&self, protocol: i32) -> Vec<Vec<TcU32Key>> {
+        let Some((above, up_to)) = self.sizes else { return vec![Vec::new()] };
+        let (offset, shift, header) = if protocol == libc::ETH_P_IP { (0, 0, 0) } else { (4, 16, IPV6_HEADER) };
+        let blocks = aligned_blocks(u32::from(above - header) + 1, u32::from(up_to - header) + 1);
+        blocks.into_iter().map(|(start, mask)| vec![key(offset, start << shift, mask << shift)]).collect()
+    }
+
     pub async fn release(&self) -> io::Result<()> {
         self.netlink().request(RouteNetlinkMessage::DelTrafficFilter(self.filter()), 0).await.map(drop)
     }
@@ -148,6 +170,17 @@ impl Lane {
             self.netlink().request(RouteNetlinkMessage::GetTrafficFilter(self.filter()), NLM_F_DUMP).await?;
         Ok(!filters.is_empty())
     }
+}
+
+/// A range of 16-bit numbers as values and masks, since u32 can compare nothing else.
+fn aligned_blocks(mut start: u32, end: u32) -> Vec<(u32, u32)> {
+    let mut blocks = Vec::new();
+    while start < end {
+        let size = 1 << start.trailing_zeros().min((end - start).ilog2());
+        blocks.push((start, !(size - 1) & 0xffff));
+        start += size;
+    }
+    blocks
 }
 
 /// The indexes of its ends.

@@ -1,6 +1,6 @@
 //! The CPU time of the host and of the run.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use nix::unistd::Pid;
 use procfs::{
@@ -49,4 +49,10 @@ impl Cpu {
         }
         cpu
     }
+}
+
+/// Of one process, since it started.
+pub fn cpu_time(pid: Pid) -> Option<Duration> {
+    let stat = Process::new(pid.as_raw()).ok()?.stat().ok()?;
+    Some(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
 }

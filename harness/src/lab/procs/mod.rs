@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use procfs::process::{LimitValue, Process, Stat, all_processes};
 
 pub use self::{
-    cpu::Cpu,
+    cpu::{Cpu, cpu_time},
     descriptors::{Connections, Sockets, connections, descriptors, has_connection_from},
 };
 
@@ -20,6 +20,8 @@ pub struct Status {
     /// Its id in its own PID namespace.
     pub inner_pid: u32,
     pub resident: u64,
+    /// The highest that `resident` has been.
+    pub peak: u64,
     /// The part of `resident` that is its own data, not a file's.
     pub anonymous: u64,
     pub stopped: bool,
@@ -32,6 +34,7 @@ pub fn status(pid: Pid) -> Option<Status> {
         pid,
         inner_pid: status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(status.pid) as u32,
         resident: status.vmrss? * 1024,
+        peak: status.vmhwm? * 1024,
         anonymous: status.rssanon? * 1024,
         stopped: status.state.starts_with('T'),
         threads: status.threads as u32,

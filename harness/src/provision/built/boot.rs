@@ -36,16 +36,18 @@ pub async fn start_control_planes(cluster: &Cluster) -> Result<()> {
 async fn boot(cluster: &Cluster) -> Result<()> {
     // A new member asks each peer whether it has joined before. One that is not up refuses at once and one that
     // is up answers, but members that start together each wait 1 s for every other.
-    for etcd in cluster.etcds.values() {
+    for etcd in cluster.members() {
         etcd.supervisor.start().await?;
         let _ = eventually(HEAD_START, async || etcd.metrics().await).await;
     }
-    try_join_all(cluster.apiservers.values().map(|apiserver| apiserver.supervisor.start())).await?;
-    for &node in cluster.apiservers.keys() {
+    try_join_all(cluster.serving().map(|apiserver| apiserver.supervisor.start())).await?;
+    for (&node, apiserver) in &cluster.apiservers {
         for service in &cluster.run.plan.scenario.cluster.services {
             services::start(&cluster.run, node, service).await?;
         }
-        wait_ready(cluster, node).await?;
+        if !apiserver.supervisor.is_out.get() {
+            wait_ready(cluster, node).await?;
+        }
     }
     // Elections are random. With a known first leader, the same seed gives the same roles.
     let first = *cluster.etcds.keys().next().context("etcd has no member")?;
@@ -56,7 +58,7 @@ async fn boot(cluster: &Cluster) -> Result<()> {
 
 async fn wait_ready(cluster: &Cluster, node: Node) -> Result<()> {
     let apiserver = &cluster.apiservers[&node];
-    let limit = BOOT_LIMIT * cluster.apiservers.len() as u32;
+    let limit = BOOT_LIMIT * u32::from(cluster.run.plan.scenario.cluster.control_planes);
     let ready = poll(limit, Duration::from_millis(100), async || apiserver.check("/readyz", LIMIT).await);
     let Err(error) = ready.await else { return Ok(()) };
     etcd_serves(cluster, node).await?;

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, future::join_all};
 use super::{Order, Provisioner};
 use crate::{
     cluster::{
-        Apiserver, Cluster, Component, Controller, Etcd, Pki, RunContext, Supervisor, balancer, fake_nodes,
+        Apiserver, Cluster, Component, Controller, Etcd, Pki, RunContext, Supervisor, balancer, fake_nodes, liveness,
     },
     history::Recorder,
     judge::words::count,
@@ -56,7 +56,8 @@ impl Built {
             recorder.stage("making the nodes' containers");
             Rc::new(Docker::new(permit, &plan.topology, single_packets).await?)
         } else {
-            let programs = order.binaries.programs.values().map(|found| found.path.as_path());
+            let upgrades = order.binaries.upgrades.iter().map(|upgrade| &upgrade.found);
+            let programs = order.binaries.programs.values().chain(upgrades).map(|found| found.path.as_path());
             let visible: Vec<&Path> = programs.chain([order.out.as_path(), plan.dir()]).collect();
             Rc::new(Native::new(Wiring::build(&plan.topology, single_packets).await?, &visible)?)
         };
@@ -74,7 +75,9 @@ impl Built {
             && (plan.scenario.environment.fsync.is_some()
                 || order.may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
         let cluster = Cluster::new(&run, |program, node| component(&run, program, node, slow_disks))?;
-        cluster.components().try_for_each(|component| save_args(&run, component.supervisor()))?;
+        for supervisor in cluster.components().map(Component::supervisor).filter(|one| one.belongs()) {
+            save_args(&run, supervisor)?;
+        }
         Ok(Self(Rc::new(cluster)))
     }
 }
@@ -98,7 +101,7 @@ impl Provisioner for Built {
         for component in cluster.components() {
             component.check_config().await?;
         }
-        let control_planes = count(cluster.apiservers.len(), "control plane");
+        let control_planes = count(cluster.serving().count(), "control plane");
         cluster.run.recorder.stage(match cluster.run.plan.scenario.cluster.etcd.external {
             Some(nodes) => format!(
                 "starting etcd on {}, and kube-apiserver on {control_planes}",
@@ -118,12 +121,14 @@ impl Provisioner for Built {
         for component in cluster.components() {
             let supervisor = component.supervisor();
             if !supervisor.has_started()
+                && !supervisor.is_out.get()
                 && !supervisor.program.is_in_front()
                 && supervisor.program != Program::REPLICA
             {
                 component.start().await?;
             }
         }
+        keys.liveness.0.into_iter().for_each(|probes| liveness::start(cluster, probes));
         Ok(())
     }
 }

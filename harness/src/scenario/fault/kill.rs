@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec, ProcessSelector};
 use crate::scenario::{
-    Group, Nodes, Topology, is_default,
+    Group, Nodes, Time, Topology, is_default,
     rule::{Checked, require},
 };
 
@@ -18,6 +18,9 @@ pub struct Kill {
     pub process: ProcessSelector,
     #[serde(default)]
     pub signal: Signal,
+    /// SIGKILL follows after this long.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grace: Option<Time>,
     /// A replica loses its `CHAOS_DATA`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wipe: bool,
@@ -45,6 +48,8 @@ pub enum Signal {
 
 impl FaultSpec for Kill {
     fn check(&self, topology: &Topology) -> Checked {
+        let message = "`grace` is the time until SIGKILL, and that is the signal already\nadd `signal: TERM`";
+        require(self.grace.is_none() || self.signal != Signal::Kill, "grace", message)?;
         self.process.check(&self.node, topology).and(check_wipe(self.wipe, &self.node, topology))
     }
 

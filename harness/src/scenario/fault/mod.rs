@@ -1,16 +1,22 @@
 //! The kinds of fault, and when one is injected. Each kind's keys are one file.
 
+mod backup;
 mod defragment;
 mod dice;
 mod drop_connections;
+mod expire;
 mod freeze;
 mod kill;
+mod membership;
 mod move_leader;
 mod netem;
 mod partition;
 mod power_off;
 mod process;
 mod reload;
+mod restart;
+mod run;
+mod sequence;
 mod slow_disk;
 
 use std::fmt;
@@ -19,13 +25,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use self::{
-    defragment::*, dice::*, drop_connections::*, freeze::*, kill::*, move_leader::*, netem::*, partition::*,
-    power_off::*, process::*, reload::*, slow_disk::*,
+    backup::*, defragment::*, dice::*, drop_connections::*, expire::*, freeze::*, kill::*, membership::*,
+    move_leader::*, netem::*, partition::*, power_off::*, process::*, reload::*, restart::*, run::*,
+    sequence::*, slow_disk::*,
 };
-use super::{Time, Topology, forms::KeyAmong, is_default, rule::Checked};
+use super::{Time, Topology, forms::KeyAmong, is_default, rule::{Checked, require, under}};
 
 /// All that `scenario` knows of one kind of fault.
 trait FaultSpec {
+    /// Whether it is work that takes its own time, so that recovery counts from when it is done.
+    const IS_PROCEDURE: bool = false;
+
     /// Whether it holds until it is healed, as opposed to happening once.
     fn lasts(&self) -> bool {
         true
@@ -34,7 +44,9 @@ trait FaultSpec {
     fn check(&self, topology: &Topology) -> Checked;
 
     /// Random keys, for `chaos explore`. `None` where this cluster cannot have the fault that the dice show.
-    fn draw(dice: &Dice<'_>) -> Option<Drawn>;
+    fn draw(_dice: &Dice<'_>) -> Option<Drawn> {
+        None
+    }
 }
 
 /// Declares the kinds of fault, each with its name in a scenario and the type of its keys.
@@ -54,6 +66,13 @@ macro_rules! kinds {
 
             pub fn lasts(&self) -> bool {
                 match self { $(Self::$kind(keys) => keys.lasts(),)* }
+            }
+
+            pub fn is_procedure(name: &str) -> bool {
+                match name {
+                    $($name => $kind::IS_PROCEDURE,)*
+                    _ => false,
+                }
             }
 
             pub(super) fn check(&self, topology: &Topology) -> Checked {
@@ -98,6 +117,42 @@ kinds! {
     "power_off" => PowerOff,
     /// Makes the connections that exist go silent for good.
     "drop_connections" => DropConnections,
+    /// Stops programs gracefully and starts them again, one node at a time, changed for good.
+    "restart" => Restart,
+    /// Adds a control plane or an etcd member, as kubeadm does.
+    "join" => Join,
+    /// Removes a member from etcd, and does nothing else.
+    "leave" => Leave,
+    /// Saves a snapshot of etcd.
+    "snapshot" => Snapshot,
+    /// Puts etcd back to a snapshot.
+    "restore" => Restore,
+    /// Makes a certificate run out.
+    "expire" => Expire,
+    /// Runs a command of your own.
+    "run" => RunCommand,
+    /// Plays faults one after another, each once the one before it is confirmed.
+    "sequence" => Sequence,
+}
+
+impl FaultKind {
+    /// Those that make sense alone, and that `chaos explore` can draw.
+    pub const DRAWN: &[&str] = &[
+        "netem", "partition", "move_leader", "reload", "kill", "freeze", "slow_disk", "defragment", "power_off",
+        "drop_connections", "restart", "expire",
+    ];
+
+    /// Itself and the steps within it, each with the path of its keys. `parent` is the fault's own path.
+    pub fn with_steps(&self, parent: &str) -> Vec<(String, &Self)> {
+        let path = format!("{parent}/{}", self.name()).trim_start_matches('/').to_owned();
+        let mut all = vec![(path.clone(), self)];
+        if let Self::Sequence(Sequence(steps)) = self {
+            for (index, step) in steps.iter().enumerate() {
+                all.extend(step.kind.with_steps(&format!("{path}/{index}")));
+            }
+        }
+        all
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -105,7 +160,7 @@ kinds! {
 pub struct Fault {
     #[serde(flatten)]
     pub kind: FaultKind,
-    /// From the trial's start.
+    /// From the trial's start or, in a `sequence`, from the end of the step before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at: Time,
     /// By default to the trial's end.
@@ -114,6 +169,17 @@ pub struct Fault {
     /// Again at this interval, to the trial's end.
     #[serde(skip_serializing_if = "is_default")]
     pub every: Option<Time>,
+}
+
+impl Fault {
+    pub(super) fn check(&self, topology: &Topology) -> Checked {
+        let name = self.kind.name();
+        let once =
+            format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");
+        require(self.kind.lasts() || self.length.is_none(), "for", once)?;
+        require(self.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
+        under(name, self.kind.check(topology))
+    }
 }
 
 impl From<FaultKind> for Fault {

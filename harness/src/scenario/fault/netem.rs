@@ -1,6 +1,6 @@
 //! The keys of `netem`.
 
-use std::{fmt, num::NonZeroU16, str::FromStr};
+use std::{fmt, num::NonZeroU16, ops::RangeInclusive, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,12 +8,15 @@ use serde_json::json;
 
 use super::{Dice, Drawn, FaultSpec};
 use crate::scenario::{
-    Bandwidth, Group, Node, Nodes, OneOrMany, Percent, Selector, Time, Topology,
+    Bandwidth, Group, Node, Nodes, OneOrMany, Percent, Selector, Size, Time, Topology,
     forms::written_as_text,
     is_default,
     rule::{Checked, exists, require, within_delay},
     unknown,
 };
+
+/// Of `larger_than`. The least leaves room for a probe below it.
+const SIZES: RangeInclusive<u64> = 64..=1499;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -27,6 +30,9 @@ pub struct Netem {
     pub to: Option<Nodes>,
     #[serde(skip_serializing_if = "is_default")]
     pub port: Option<Port>,
+    /// Only packets above this size, with their IP header.
+    #[serde(skip_serializing_if = "is_default")]
+    pub larger_than: Option<Size>,
     /// Half each way.
     #[serde(skip_serializing_if = "is_default")]
     pub rtt: Option<Time>,
@@ -106,6 +112,11 @@ impl FaultSpec for Netem {
             several,
             sides[0].0,
             "this names one node, and a link needs two\nfor example `between: [leader, followers]`",
+        )?;
+        require(
+            self.larger_than.is_none_or(|size| SIZES.contains(&size.0)),
+            "larger_than",
+            format!("`larger_than` is from {} to {} bytes, since no packet is above 1500", SIZES.start(), SIZES.end()),
         )?;
         require(self.rtt.is_none() || self.delay.is_none(), "delay", "give `rtt` or `delay`, not both")?;
         require(

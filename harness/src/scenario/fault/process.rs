@@ -1,10 +1,10 @@
-//! The `process` key of `kill` and `freeze`.
+//! The `process` key of `kill`, `freeze` and `restart`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::scenario::{
-    Group, Program, Selector, Topology,
+    Group, Program, Selector, Tool, Topology,
     rule::{Checked, exists, require},
 };
 
@@ -49,6 +49,11 @@ impl ProcessSelector {
             Self::Keepalived => program == Program::KEEPALIVED,
             Self::All => true,
         }
+    }
+
+    /// The one program of the control plane that it means.
+    pub fn tool(self) -> Option<Tool> {
+        Tool::CONTROL_PLANE.into_iter().find(|tool| self != Self::All && self.means(tool.program()))
     }
 
     /// The nodes from which `any` draws.

@@ -14,7 +14,7 @@ pub fn complete(plan: &Plan) -> Result<(ClusterSpec, Vec<String>), Diagnostic> {
     let fit = Fit { cluster: &plan.scenario.cluster, addresses: &addresses, syntax };
     if cluster.load_balancer.template.is_none() {
         // The first file is then one that a reload brings, which may well be broken.
-        let first = plan.scenario.faults().find_map(|kind| match kind {
+        let first = plan.scenario.all_faults().find_map(|(_, kind)| match kind {
             FaultKind::Reload(keys) if keys.template.is_some() => {
                 Some(Recipe::initial(plan).changed(plan, keys))
             }

@@ -69,7 +69,7 @@ impl Haproxy {
         let mut recipe = self.instance.reloader.recipe();
         let mut texts = vec![self.render(&recipe).ok()];
         let mut recipes = Vec::new();
-        for kind in plan.scenario.faults() {
+        for (_, kind) in plan.scenario.all_faults() {
             let FaultKind::Reload(keys) = kind else { continue };
             recipe = recipe.changed(plan, keys);
             let text = self.render(&recipe).ok();

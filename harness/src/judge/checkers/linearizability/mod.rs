@@ -1,6 +1,7 @@
 //! Whether one order of all the loads' operations, in keeping with real time, explains every answer.
 //!
-//! A violation is of one of two kinds: a read that returned too old a state, or a write that is gone.
+//! A violation is of one of two kinds: a read that returned too old a state, or a write that is gone. A restore
+//! takes the order back to its snapshot: what that undoes is lost by it, and all later answers are judged from there.
 
 mod floor;
 mod near;
@@ -22,8 +23,8 @@ use self::{
 };
 use super::Checker;
 use crate::{
-    history::{Event, Micros, Outcome, Request, quote},
-    judge::{Figure, Run, Series, marks::count_if, notes::Notes, query::Query, words::count},
+    history::{Event, Micros, Outcome, Request, Restored, quote},
+    judge::{Figure, Run, Series, marks::count_if, notes::{FEW, Notes}, query::Query, words::count},
     scenario::{Labels, Metric, Node, Verb},
 };
 
@@ -36,19 +37,23 @@ pub struct Linearizability {
     counts: HashMap<(Kind, Micros, u16, Option<Node>), usize>,
     /// The first of each kind: when, and the operations that conflict.
     examples: HashMap<Kind, (Micros, Vec<String>)>,
+    /// A finding for each restore that undid a write.
+    restores: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
     Stale,
     Lost,
+    /// Lost to a restore.
+    Undone,
 }
 
 impl Kind {
     fn metric(self) -> Metric {
         match self {
             Self::Stale => Metric::StaleReads,
-            Self::Lost => Metric::LostWrites,
+            Self::Lost | Self::Undone => Metric::LostWrites,
         }
     }
 }
@@ -58,6 +63,7 @@ impl Checker for Linearizability {
         match event {
             Event::Request(request) => self.take_request(request, run),
             Event::Objects { t, load, versions } => self.take_audit(*t, load, versions),
+            Event::Restored(restored) => self.take_restore(restored, run),
             _ => return,
         }
         self.count_found(run);
@@ -90,7 +96,8 @@ impl Checker for Linearizability {
         };
         let counted = |query: &Query<'_>| {
             let counts = self.counts.iter().filter(|&(&(kind, time, load, node), _)| {
-                query.counts(kind.metric(), &Labels { node, ..Labels::of_load(self.load_name(load)) }, time)
+                let labels = Labels { node, by_restore: kind == Kind::Undone, ..Labels::of_load(self.load_name(load)) };
+                query.counts(kind.metric(), &labels, time)
             });
             counts.map(|(_, count)| count).sum::<usize>()
         };
@@ -98,12 +105,19 @@ impl Checker for Linearizability {
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {
+        notes.grave.extend(self.restores.iter().take(FEW).cloned());
         for kind in [Kind::Lost, Kind::Stale] {
             let Some((first, conflict)) = self.examples.get(&kind) else { continue };
             let total = self.counts.iter().filter(|(key, _)| key.0 == kind).map(|(_, count)| count).sum();
             let what = match kind {
-                Kind::Lost => {
+                Kind::Lost | Kind::Undone => {
                     format!("The cluster lost {}, as first seen", count(total, "acknowledged write"))
+                }
+                Kind::Stale if run.timeline.restores.iter().any(|restored| restored.is_unnoticed && restored.t < *first) => {
+                    format!(
+                        "{} came from a cache that knew nothing of the restore, which `bump_revision` prevents. The first was",
+                        count(total, "consistent read")
+                    )
                 }
                 Kind::Stale => {
                     format!(
@@ -142,7 +156,10 @@ impl Linearizability {
             }
             object = Some(index);
         }
-        if let Some(answer) = Answer::to(request, verb) {
+        // Nobody can tell on which side of a restore one took effect that was under way during it.
+        let spans_restore = run.timeline.restores.last().is_some_and(|restored| request.sent() < restored.stopped);
+        let answer = if spans_restore { (verb == Verb::Delete).then_some(Answer::Unknown) } else { Answer::to(request, verb) };
+        if let Some(answer) = answer {
             let node = run.node_of(request);
             let operation = Operation {
                 sent: request.sent(),
@@ -159,6 +176,28 @@ impl Linearizability {
             }
             self.order.take(operation);
         }
+    }
+
+    fn take_restore(&mut self, restored: &Restored, run: &Run) {
+        let undone = self.order.restore(restored);
+        let trial = run.timeline.trial_at(restored.t).map_or(Micros(0), |trial| trial.start);
+        for write in &undone {
+            *self.counts.entry((Kind::Undone, trial, write.load, write.node)).or_default() += 1;
+        }
+        let ends = [undone.first(), undone.last().filter(|_| undone.len() > 1)];
+        let lines: Vec<String> = ends.into_iter().flatten().map(|write| self.describe(write)).collect();
+        self.restores.extend((!undone.is_empty()).then(|| {
+            format!(
+                "The restore of `{}` at {:.1} s undid {}: all that came after revision {}, which was saved at {:.1} s. A check \
+                 on `lost_writes{{by=restore}}` says how many may go. The first and the last:{}",
+                restored.name,
+                restored.t.seconds(),
+                count(undone.len(), "acknowledged write"),
+                restored.revision,
+                restored.taken[0].seconds(),
+                quote(&lines)
+            )
+        }));
     }
 
     /// The first is the starting state, and any later one comes after all operations.

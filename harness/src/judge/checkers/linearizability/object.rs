@@ -6,7 +6,7 @@ use super::{
     near::partition_point_near,
     operation::{Answer, Operation},
 };
-use crate::{history::Micros, scenario::Verb};
+use crate::{history::{Micros, Restored}, scenario::Verb};
 
 #[derive(Default)]
 pub struct Object {
@@ -77,6 +77,20 @@ impl Object {
         self.versions.extend(kept);
         self.birth.take_if(|birth| undone.contains(birth));
         self.has_loss |= !undone.is_empty();
+        undone
+    }
+
+    /// Makes it what it was in a snapshot, and returns what is undone.
+    pub fn restore(&mut self, &Restored { revision, taken: [began, ended], .. }: &Restored) -> Vec<Operation> {
+        let had_loss = self.has_loss;
+        let mut undone = self.undo(revision + 1, Micros::FOREVER);
+        self.has_loss = had_loss;
+        // A delete has no version, so one from about the time of the snapshot may or may not be in it.
+        let death = self.death.take_if(|death| death.end + Micros::SECOND > began);
+        undone.extend(death.filter(|death| death.answer == Answer::Deleted && death.sent > ended));
+        if death.is_some_and(|death| death.answer == Answer::Deleted) {
+            self.doomed.take_if(|sent| *sent > ended);
+        }
         undone
     }
 

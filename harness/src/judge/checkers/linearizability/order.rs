@@ -16,7 +16,7 @@ use super::{
     object::Object,
     operation::{Answer, Operation},
 };
-use crate::{history::Micros, scenario::Verb};
+use crate::{history::{Micros, Restored}, scenario::Verb};
 
 const LAG: usize = 100_000;
 /// Older operations are remembered only as each object's highest version, so a huge loss is undercounted.
@@ -34,6 +34,10 @@ pub struct Order {
     horizon: Micros,
     judged: usize,
     pub found: Vec<Violation>,
+    /// Whether the apiservers' caches may still hold what a restore undid.
+    has_stale_caches: bool,
+    /// Meanwhile, the lists that showed a higher revision than any write has yet had.
+    early_lists: Vec<Operation>,
 }
 
 #[derive(Default)]
@@ -94,6 +98,12 @@ impl Order {
     fn judge_next(&mut self) {
         let Some(operation) = self.waiting.pop_front() else { return };
         let floor = self.floor.at(operation.sent);
+        if self.has_stale_caches && operation.object.is_none() && operation.version() > floor {
+            return self.early_lists.push(operation);
+        }
+        if operation.wrote() {
+            self.judge_early_lists(operation);
+        }
         match (operation.answer, operation.object) {
             (Answer::Version(version), None) if version < floor => {
                 self.stale(operation, self.floor.witness(version + 1));
@@ -114,6 +124,27 @@ impl Order {
         if self.judged.is_multiple_of(KEPT) {
             self.forget(operation.end);
         }
+    }
+
+    /// A later write shows whether the store had reached their revisions, or they told of the history that was undone.
+    fn judge_early_lists(&mut self, write: Operation) {
+        let decided: Vec<Operation> = self.early_lists.extract_if(.., |list| list.end < write.sent).collect();
+        for list in decided.into_iter().filter(|list| list.version() >= write.version()) {
+            self.stale(list, [write]);
+        }
+    }
+
+    /// Takes the store back to a snapshot, and returns the acknowledged writes that are gone with that.
+    pub fn restore(&mut self, restored: &Restored) -> Vec<Operation> {
+        self.judge_all();
+        self.early_lists.clear();
+        self.has_stale_caches = restored.is_unnoticed;
+        self.floor.roll_back(restored.revision + 1, Micros::FOREVER);
+        self.owners.retain(|revision, _| *revision <= restored.revision);
+        let mut undone: Vec<Operation> = self.objects.values_mut().flat_map(|object| object.restore(restored)).collect();
+        undone.retain(|known| known.verb.is_some_and(Verb::is_write));
+        undone.sort_by_key(|write| write.end);
+        undone
     }
 
     fn judge_write(&mut self, write: Operation, index: u32, floor: u64) {
@@ -217,7 +248,8 @@ impl Order {
         let death = object.death.filter(|_| last.answer != Answer::NotFound && !object.is_reborn);
         let is_news = !had_loss || undone.iter().any(|known| !known.is_read());
         if let Some(witness) = undone.last().copied().filter(|_| is_news).or(death) {
-            self.lose(last, undone, Some(witness));
+            // That read too is a list, and may come from such a cache.
+            if self.has_stale_caches { self.stale(last, [witness]) } else { self.lose(last, undone, Some(witness)) }
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Watcher {
     skipped: Vec<(u64, u64, Micros)>,
     /// The highest version seen or listed.
     reached: u64,
+    /// The revision to which a restore has taken the store, since the last list.
+    restored_to: Option<u64>,
     /// Seen, and not yet acknowledged; and the reverse, with when it was sent and acknowledged.
     unclaimed: BTreeSet<u64>,
     awaited: BTreeMap<u64, Range<Micros>>,
@@ -48,7 +50,7 @@ impl Watcher {
         self.node = node.or(self.node);
         match *what {
             Watched::Listed { version } => {
-                self.skipped.push((self.reached, version, time));
+                self.skipped.push((self.restored_to.take().unwrap_or(self.reached).min(self.reached), version, time));
                 self.reached = version;
                 self.deletes = Deletes::default();
             }
@@ -76,6 +78,14 @@ impl Watcher {
             }
             Watched::Cut { .. } => self.end_stream(time),
         }
+    }
+
+    /// The writes that are undone are promised no event any more, and their versions may come again.
+    pub fn restored(&mut self, revision: u64) {
+        let reached = self.reached;
+        self.awaited.retain(|version, _| *version <= revision.max(reached));
+        self.unclaimed.retain(|version| *version <= revision);
+        self.restored_to = Some(revision);
     }
 
     fn end_stream(&mut self, time: Micros) {

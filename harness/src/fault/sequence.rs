@@ -1,0 +1,93 @@
+//! `sequence`: faults one after another. The first that does not come about ends it.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use futures_util::future::join_all;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use super::{FaultHandle, Progress, context::FaultContext, launch};
+use crate::{
+    history::Proof,
+    judge::words::count,
+    scenario::{Fault, Sequence},
+};
+
+/// A step that is under way, and the means to heal it.
+type Playing = (FaultHandle, watch::Sender<bool>);
+
+pub async fn play(Sequence(steps): &Sequence, context: &FaultContext) -> Result<()> {
+    context.begin(format!("a sequence of {}", count(steps.len(), "step")), &[]);
+    let began = Instant::now();
+    let mut held = Vec::new();
+    let played = async {
+        for (step, number) in steps.iter().zip(1..) {
+            let ended = |error| anyhow!("it ended at step {number} of {}, {error}", steps.len());
+            play_step(step, number, &mut held, context).await.map_err(ended)?;
+        }
+        Ok(Proof::new(true, format!("done in {:.1} s", began.elapsed().as_secs_f64())))
+    };
+    context.injected(played.await);
+    if steps.iter().any(is_held) {
+        context.healing().await;
+        let healed = join_all(held.iter().map(heal)).await.into_iter().collect::<Result<Vec<()>>>();
+        context.healed(healed.map(|_| Proof::new(true, "every step is healed")));
+    }
+    Ok(())
+}
+
+/// Whether it holds while the later steps are played.
+fn is_held(step: &Fault) -> bool {
+    step.kind.lasts() && step.length.is_none()
+}
+
+async fn play_step(step: &Fault, number: usize, held: &mut Vec<Playing>, context: &FaultContext) -> Result<()> {
+    tokio::select! {
+        biased;
+        () = context.called_off() => bail!("since its time was up"),
+        () = sleep(step.at.0) => {}
+    }
+    let (signal, told) = watch::channel(false);
+    let (own, handle) = context.step(number, step, told);
+    launch(step.kind.clone(), own, Arc::default());
+    let playing = (handle.clone(), signal);
+    let is_due = async {
+        tokio::select! {
+            () = sleep(step.length.map_or(std::time::Duration::MAX, |length| length.0)) => {}
+            () = context.called_off() => {}
+        }
+        playing.1.send_replace(true);
+        std::future::pending().await
+    };
+    let is_done = async {
+        let Progress { text, injected, .. } = handle.injected().await;
+        let proof = injected.unwrap_or_default();
+        if !proof.confirmed {
+            let _ = heal(&playing).await;
+            bail!("\"{text}\": {}", proof.note);
+        }
+        if is_held(step) { Ok(()) } else { over(&handle).await }
+    };
+    let done = tokio::select! {
+        done = is_done => done,
+        never = is_due => never,
+    };
+    held.extend(is_held(step).then_some(playing));
+    done
+}
+
+async fn heal((handle, signal): &Playing) -> Result<()> {
+    signal.send_replace(true);
+    over(handle).await
+}
+
+async fn over(handle: &FaultHandle) -> Result<()> {
+    let Progress { text, healed, .. } = handle.over().await;
+    match healed {
+        Some(proof) if !proof.confirmed => bail!("the healing of \"{text}\": {}", proof.note),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,150 @@
+//! What informers follow: where the API serves it, and what etcd has of it.
+//!
+//! The truth is read from etcd's leader, since an apiserver's own cache may be as wrong as an informer's.
+
+use std::{cell::{Cell, RefCell}, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::caches::Caches;
+use crate::{
+    cluster::{Call, Cluster, Gateway},
+    load::store::Store,
+    scenario::{Followed, Node},
+};
+
+const REGISTRY: &str = "/registry";
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Subject {
+    /// Ready for further parameters.
+    pub path: String,
+    /// In etcd: the resource's folder, and how the keys of the objects that are followed begin.
+    folder: String,
+    prefix: String,
+    /// The latest revision that has been taken in, after so many restores. Nothing older is.
+    heard: Cell<(u32, u64)>,
+    pub caches: RefCell<Caches>,
+}
+
+impl Subject {
+    pub async fn find(followed: Option<&Followed>, watched: Option<&Store>, cluster: &Cluster) -> Result<Self> {
+        let collection = match followed {
+            Some(Followed::Plural(name)) => discover(name, cluster).await?,
+            Some(Followed::Manifest(file)) => cluster.collection(&cluster.run.plan.manifests[file][0]).await?.path,
+            None => watched.context("no load writes")?.collection.path.clone(),
+        };
+        let parts: Vec<&str> = collection.split('/').skip(1).collect();
+        let (root, rest) = parts.split_at(if parts[0] == "api" { 2 } else { 3 });
+        let plural = rest[rest.len() - 1];
+        let folder = format!("{REGISTRY}/{}/", folder(root.get(1).filter(|_| root.len() == 3).copied(), plural, cluster).await?);
+        let (path, prefix) = match watched.filter(|_| followed.is_none()) {
+            Some(store) => {
+                let namespace = rest.get(1).map(|name| format!("{name}/")).unwrap_or_default();
+                (store.list_path() + "&", format!("{folder}{namespace}{}", store.name_prefix()))
+            }
+            None => (format!("/{}/{plural}?", root.join("/")), folder.clone()),
+        };
+        let subject = Self { path, folder, prefix, heard: Cell::default(), caches: RefCell::default() };
+        let (leader, _) = cluster.leader().await?;
+        let (namespaces, _) = cluster.etcds[&leader].gateway.keys(&format!("{REGISTRY}/namespaces/")).await?;
+        ensure!(!namespaces.is_empty(), "informers are held to what etcd has under {REGISTRY}, and it has nothing there");
+        Ok(subject)
+    }
+
+    pub async fn read_from_leader(&self, cluster: &Cluster) -> Result<()> {
+        let (leader, _) = cluster.leader().await?;
+        self.read(&cluster.etcds[&leader].gateway, cluster).await.map(drop)
+    }
+
+    /// Returns the revision.
+    async fn read(&self, gateway: &Gateway, cluster: &Cluster) -> Result<u64> {
+        let restores = cluster.snapshots.restores.get();
+        let (keys, revision) = gateway.keys(&self.prefix).await?;
+        if (restores, revision) < self.heard.get() {
+            return Ok(revision);
+        }
+        self.heard.set((restores, revision));
+        let caches = &mut *self.caches.borrow_mut();
+        let listed: Vec<_> = keys.iter().map(|one| (caches.index(&one.key[self.folder.len()..]), one.revision)).collect();
+        caches.truth_is(&listed, revision, cluster.run.recorder.now());
+        Ok(revision)
+    }
+
+    /// It ends only when it is dropped.
+    pub async fn follow(&self, cluster: &Cluster) {
+        loop {
+            if let Ok((leader, _)) = cluster.leader().await {
+                tokio::select! {
+                    _ = self.follow_on(leader, cluster) => {}
+                    () = deposed(leader, cluster) => {}
+                }
+            }
+            sleep(LOOK_EVERY / 5).await;
+        }
+    }
+
+    async fn follow_on(&self, member: Node, cluster: &Cluster) -> Result<()> {
+        let gateway = &cluster.etcds[&member].gateway;
+        let restores = cluster.snapshots.restores.get();
+        let revision = self.read(gateway, cluster).await?;
+        gateway
+            .watch(&self.prefix, revision, |change| {
+                if (restores, change.revision) < self.heard.get() {
+                    return;
+                }
+                self.heard.set((restores, change.revision));
+                let caches = &mut *self.caches.borrow_mut();
+                let index = caches.index(&change.key[self.folder.len()..]);
+                let state = if change.is_deletion { 0 } else { change.revision };
+                caches.truth_changed(index, state, change.revision, cluster.run.recorder.now());
+            })
+            .await
+    }
+}
+
+/// Also when it is asked to stop, which an open watch would hold up.
+async fn deposed(member: Node, cluster: &Cluster) {
+    while cluster.etcds[&member].supervisor.kills.get() == 0 && !cluster.leader().await.is_ok_and(|(leader, _)| leader != member) {
+        sleep(LOOK_EVERY).await;
+    }
+}
+
+/// The path of `pods` or of `widgets.example.com`.
+async fn discover(name: &str, cluster: &Cluster) -> Result<String> {
+    let (plural, group) = name.split_once('.').map_or((name, None), |(plural, group)| (plural, Some(group)));
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let groups = list(&cluster.call(&Call::get("/apis")).await?.json()?["groups"]);
+    let named = groups.iter().filter(|one| group.is_none_or(|group| one["name"] == group));
+    let roots = named.filter_map(|one| Some(format!("/apis/{}", one["preferredVersion"]["groupVersion"].as_str()?)));
+    for root in group.is_none().then(|| "/api/v1".to_owned()).into_iter().chain(roots) {
+        let known = cluster.call(&Call::get(&root)).await.and_then(|reply| reply.json()).unwrap_or_default();
+        let can_watch = |resource: &Value| list(&resource["verbs"]).contains(&"watch".into());
+        if list(&known["resources"]).iter().any(|resource| resource["name"] == plural && can_watch(resource)) {
+            return Ok(format!("{root}/{plural}"));
+        }
+    }
+    bail!("the apiserver has no resource `{name}` that can be watched; write its plural, and apply its CRD first")
+}
+
+/// Where the apiserver keeps a resource in etcd.
+async fn folder(group: Option<&str>, plural: &str, cluster: &Cluster) -> Result<String> {
+    if let Some(group) = group {
+        let definition = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.{group}");
+        let is_extension = ["apiextensions.k8s.io", "apiregistration.k8s.io"].contains(&group);
+        if is_extension || cluster.call(&Call::get(definition)).await?.status.is_success() {
+            return Ok(format!("{group}/{plural}"));
+        }
+    }
+    let older_name = match plural {
+        "nodes" => "minions",
+        "services" => "services/specs",
+        "endpoints" => "services/endpoints",
+        "ingresses" => "ingress",
+        "replicationcontrollers" => "controllers",
+        _ => plural,
+    };
+    Ok(older_name.to_owned())
+}
