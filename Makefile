@@ -1,7 +1,7 @@
 # Each target does the set-up that it needs.
 CHAOS := $(or $(CARGO_TARGET_DIR),target)/release/chaos
 
-.PHONY: demo build dist test test-quick test-netem test-e2e test-docker lint soak nightly bench
+.PHONY: demo build dist test test-quick test-netem test-programs test-e2e test-docker test-slow lint soak nightly bench
 
 demo:
 	scripts/check-host.sh $(CHAOS)
@@ -26,17 +26,23 @@ test-netem:
 	cargo test --locked --test conformance -- --test-threads 1 userspace::
 	scripts/test-netem.sh
 
-test-e2e:
+test-programs:
 	command -v google-chrome >/dev/null || scripts/need.sh chromium=chromium
 	scripts/need.sh python3=python3 pkill=procps faketime=faketime dnf=dnf rpmbuild=rpm createrepo_c=createrepo-c
 	dnf download --help >/dev/null 2>&1 || scripts/need.sh dnf-download=dnf-plugins-core
 	cargo run --locked --quiet -- tools install --etcd 3.4
 	cargo run --locked --quiet -- tools install nginx keepalived
+
+test-e2e: test-programs
 	scripts/with-programs.sh helm envoy -- cargo test --locked --test e2e -- --test-threads 1
 
 test-docker:
 	cargo run --locked --quiet -- tools install nginx keepalived
-	scripts/with-programs.sh envoy -- scripts/test-docker.sh
+	scripts/with-programs.sh envoy -- scripts/test-docker.sh --skip ::slow_
+
+# No part of `test`. `soak` runs it.
+test-slow: test-programs
+	scripts/with-programs.sh helm envoy -- scripts/test-docker.sh ::slow_
 
 lint:
 	scripts/lint.sh

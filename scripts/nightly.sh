@@ -26,6 +26,11 @@ for index in "${!scenarios[@]}"; do
     rows+=("| $name | not run: Envoy cannot be installed | |")
     continue
   fi
+  if [ -z "${SCENARIOS:-}" ] && [ "$name" = rolling-upgrade ] &&
+    ! { "$chaos" tools install --kubernetes 1.33 --keep-default && "$chaos" tools install --kubernetes 1.34 --keep-default; }; then
+    rows+=("| $name | not run: its versions cannot be installed | |")
+    continue
+  fi
   out=$root/$name/$tonight
   verdicts=(pass FAIL "bad input" inconclusive "could not run")
   folders=("$root/$name")

@@ -174,6 +174,29 @@ addresses() {
   in_a_row 5 envoy-panic envoy-panic
 }
 
+life() {
+  local version
+  in_a_row 5 replace-node replace-node
+  in_a_row 3 backup-restore backup-restore
+  for version in 1.33 1.34; do "$chaos" tools install --kubernetes $version --keep-default >/dev/null; done
+  run upgrade/good rolling-upgrade
+  holds "the upgrade's exit code" $? -eq 0
+  holds "apiservers that report 1.34" "$(summary upgrade/good 'sum("reports 1.34" in f["evidence"]["note"] for f in s["faults"])')" -eq 3
+  run upgrade/bad rolling-upgrade --set 'args=[--no-such-flag]'
+  holds "with a bad flag, the exit code" $? -eq 1
+}
+
+relists() {
+  run relists scripts/soak/relists.yaml
+  python3 scripts/soak/relists.py "$root/relists"
+  holds "whether the informer and client-go listed again after different faults" $? -eq 0
+}
+
+slow_tests() {
+  make test-slow >"$root/slow-tests.log" 2>&1
+  holds "the exit code of the slow tests" $? -eq 0
+}
+
 busy() {
   local loops=() number code wrong=0
   for number in $(seq $((3 * $(nproc)))); do
@@ -209,7 +232,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses public_files fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses life relists slow_tests public_files fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

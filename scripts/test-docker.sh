@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests that need a Docker engine, and starts one that is installed but not running.
-# With none it says so and passes, unless REQUIRE_DOCKER is set.
+# With none it says so and passes, unless REQUIRE_DOCKER is set. The arguments pick among the ignored tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -28,4 +28,4 @@ fi
 scripts/need.sh docker-registry=docker-registry openssl=openssl curl=curl tc=iproute2 nsenter=util-linux ps=procps
 runner=()
 ((${#as_root[@]} == 0)) || runner=(--config "target.'cfg(unix)'.runner = ['sudo', '--preserve-env', 'HOME=$HOME', 'PATH=$PATH']")
-cargo test "${runner[@]}" --locked --test e2e -- --test-threads 1 --ignored
+cargo test "${runner[@]}" --locked --test e2e -- --test-threads 1 --ignored "$@"

@@ -1,5 +1,5 @@
 # Cluster API removed a machine's etcd member before anything had told its apiserver, which uses only that member. The
-# apiserver went on taking requests, and they hung. The fix was proposed, and is ours to stage: drain it first.
+# apiserver went on taking requests, and they hung. The fix that was proposed is to drain it first.
 #
 # Report: https://github.com/kubernetes-sigs/cluster-api/issues/10934
 # Fails: errors == 0

@@ -87,8 +87,10 @@ async fn with_wirefilter(
 pub async fn compare(lab: &Native) {
     let network = Network::new(lab.hosts().clone(), ShaperChoice::Userspace, 0).await.unwrap();
     let address = lab.host(SERVER).address.to_string();
-    let routes =
-        [Route { from: CLIENT, to: SERVER, port: None, larger_than: None }, Route { from: SERVER, to: CLIENT, port: None, larger_than: None }];
+    let routes = [
+        Route { from: CLIENT, to: SERVER, port: None, larger_than: None },
+        Route { from: SERVER, to: CLIENT, port: None, larger_than: None },
+    ];
     let delay = async |routes: &[Route], ms: u64| {
         let impairment = routes.iter().map(|&route| (route, Effect::delay(Duration::from_millis(ms))));
         network.impair(0, impairment.collect()).await.unwrap();

@@ -16,7 +16,8 @@ const NODES: u16 = 20;
 
 pub async fn measure() {
     let nodes = || (1..=NODES).map(Node::worker);
-    let all = nodes().flat_map(|from| nodes().map(move |to| Route { from, to, port: None, larger_than: None }));
+    let all =
+        nodes().flat_map(|from| nodes().map(move |to| Route { from, to, port: None, larger_than: None }));
     let routes: Vec<Route> = all.filter(|route| route.from != route.to).collect();
     let delay = Effect::delay(Duration::from_millis(10));
 

@@ -45,6 +45,10 @@ fn main() {
             assert!(command.args([INSIDE, part]).status().unwrap().success());
         }
     }
+    if wants("informers") {
+        println!("\ninformers");
+        whole_run::informers();
+    }
     if wants("run") {
         println!("\nrun");
         whole_run::compare();

@@ -1,4 +1,4 @@
-//! The harness beside the programs that it runs: `etcd-leader`, and the same with ten times the trials.
+//! The harness beside the programs that it runs: `etcd-leader`, the same with ten times the trials, and many informers.
 
 use std::{
     collections::HashMap,
@@ -56,7 +56,7 @@ fn watch(folder: &Path, scenario: &str) -> Watched {
     let running =
         |name: &str| procs::running(root, name).into_iter().filter_map(|pid| Process::new(pid.as_raw()).ok());
     while child.try_wait().unwrap().is_none() {
-        std::thread::sleep(Duration::from_millis(if boot_cpu.is_none() { 50 } else { 1000 }));
+        std::thread::sleep(Duration::from_millis(if boot_cpu.is_none() { 50 } else { 250 }));
         if boot_cpu.is_some() {
             let share = |process: &Process| -> Option<u64> {
                 let sizes: HashMap<String, u64> =
@@ -111,4 +111,30 @@ pub fn compare() {
         "at most 1.1",
         long <= 1.1 * megabytes,
     );
+}
+
+/// They start together, follow writes, and list again after a restart.
+pub fn informers() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let run = |count: u16| {
+        let scenario = format!(
+            "cluster: {{control_planes: 1}}
+load:
+  api: {{requests: {{rate: 2/s, mix: {{patch: 1}}, objects: 1000}}}}
+  other: {{lease: {{retry: 100ms}}}}
+  caches: {{informer: {{count: {count}, during: [start, restart]}}}}
+phases:
+  - {{name: before, for: 1s}}
+  - {{name: start, for: 15s}}
+  - {{name: restart, for: 30s, faults: [restart: {{node: cp1, process: apiserver, grace: 1s}}]}}
+checks: [informer.stale < 100s]"
+        );
+        watch(&folder.path().join(count.to_string()), &scenario)
+    };
+    let one = run(1);
+    let many = run(500);
+    assert_eq!(many.summary["checks"][0]["verdict"], "pass", "{}", many.summary);
+    let relists = many.figure("metrics", "informer.relists");
+    let found = format!("{:.1} MB, and {:.1} MB with one; {relists} relists", many.megabytes, one.megabytes);
+    row("500 informers on 1000 objects", found, "under 100 MB", many.megabytes < 100.0);
 }

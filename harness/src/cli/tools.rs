@@ -75,7 +75,10 @@ fn install(wanted: &Wanted) -> Result<ExitStatus> {
         }
     }
     let pair = versions.get(&Tool::Etcd).zip(versions.get(&Tool::Apiserver));
-    if let Some(remark) = pair.filter(|_| !wanted.keeps_default).and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes)) {
+    if let Some(remark) = pair
+        .filter(|_| !wanted.keeps_default)
+        .and_then(|(etcd, kubernetes)| etcd.unlike_production(kubernetes))
+    {
         note(&format!("note: {remark}"));
     }
     Ok(exit)

@@ -6,7 +6,9 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Call, Client, Component, Endpoint, RunContext, Supervisor, pki::ETCD_AUTHORITY, flags::command_line};
+use super::{
+    Call, Client, Component, Endpoint, RunContext, Supervisor, flags::command_line, pki::ETCD_AUTHORITY,
+};
 use crate::{
     lab::ProcessSpec,
     scenario::{Certificate, ETCD_CLIENT_PORT, Http, IpFamily, Node, Version},
@@ -26,7 +28,10 @@ impl Apiserver {
         let port = run.plan.scenario.cluster.apiserver.port.get();
         let local = run.local_endpoint(supervisor.node, port, Http::Two);
         Self {
-            anonymous: Client::new(Endpoint { tls: Some(run.pki.own_without_certificate(Http::Two)), ..local.clone() }),
+            anonymous: Client::new(Endpoint {
+                tls: Some(run.pki.own_without_certificate(Http::Two)),
+                ..local.clone()
+            }),
             admin: Client::new(local),
             run: run.clone(),
             supervisor,

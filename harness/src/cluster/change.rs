@@ -9,7 +9,8 @@ pub fn change(component: &dyn Component, upgrade: Option<&Upgrade>, args: &[Stri
     let mut earlier: Vec<String> = spec.args.iter().map(|arg| arg.display().to_string()).collect();
     if let Some(Upgrade { found, image, .. }) = upgrade {
         let former = supervisor.version.replace(Some(found.version.clone()));
-        let outdated = former.map(|version| flags::written(component.flags_for(&version, &[]))).unwrap_or_default();
+        let outdated =
+            former.map(|version| flags::written(component.flags_for(&version, &[]))).unwrap_or_default();
         earlier.retain(|arg| !outdated.contains(arg));
         let ours = flags::written(component.flags_for(&found.version, &[&earlier, args].concat()));
         earlier = flags::replaced(&ours, &earlier).iter().map(|arg| arg.display().to_string()).collect();

@@ -1,6 +1,12 @@
 //! A user's command: its kubeconfig, its environment and its token.
 
-use std::{ffi::{OsStr, OsString}, fs, net::SocketAddr, path::{Path, PathBuf}, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use http::StatusCode;
@@ -124,8 +130,10 @@ impl Cluster {
     /// What etcdctl needs on a node: for its own member if it has one, and otherwise for them all.
     pub fn etcdctl_env(&self, node: Node) -> [(String, OsString); 4] {
         let is_member = self.members().any(|etcd| etcd.supervisor.node == node);
-        let members = self.members().map(|etcd| etcd.supervisor.node).filter(|member| !is_member || *member == node);
-        let urls: Vec<String> = members.map(|member| etcd::url(&self.run, member, ETCD_CLIENT_PORT)).collect();
+        let members =
+            self.members().map(|etcd| etcd.supervisor.node).filter(|member| !is_member || *member == node);
+        let urls: Vec<String> =
+            members.map(|member| etcd::url(&self.run, member, ETCD_CLIENT_PORT)).collect();
         let file = |name: &str| self.run.pki.file(name);
         [
             ("ENDPOINTS", urls.join(",")),

@@ -12,7 +12,10 @@ use super::{
     poll,
     prometheus::Histogram,
 };
-use crate::{lab::Disk, scenario::{ProcessSelector, Version}};
+use crate::{
+    lab::Disk,
+    scenario::{ProcessSelector, Version},
+};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 

@@ -46,7 +46,8 @@ pub struct Upgrade {
 impl Upgrade {
     /// On this host. None where the program stays the same.
     pub fn find(keys: &Restart, plan: &Plan) -> Option<Result<Self>> {
-        let found = tools::find_named(keys.upgraded()?, keys.binary.as_ref(), keys.version.as_ref(), plan.dir())?;
+        let found =
+            tools::find_named(keys.upgraded()?, keys.binary.as_ref(), keys.version.as_ref(), plan.dir())?;
         Some(found.map(|found| Self { keys: keys.clone(), found, image: None }))
     }
 }
@@ -97,7 +98,10 @@ impl RunContext {
 
     pub fn api_address(&self, node: Node) -> SocketAddr {
         let own = self.lab.hosts().get(&node).map(|host| host.address);
-        SocketAddr::new(own.unwrap_or_else(|| self.addresses()[&node]), self.plan.scenario.cluster.api_port(node))
+        SocketAddr::new(
+            own.unwrap_or_else(|| self.addresses()[&node]),
+            self.plan.scenario.cluster.api_port(node),
+        )
     }
 
     /// The replicas of the load balancer that have the shared address now.

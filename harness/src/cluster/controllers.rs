@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use tokio::task::spawn_local;
 
-use super::{Call, Client, Cluster, Component, Life, RunContext, Supervisor, poll, flags::command_line};
+use super::{Call, Client, Cluster, Component, Life, RunContext, Supervisor, flags::command_line, poll};
 use crate::{
     history::{Event, quote},
     lab::ProcessSpec,

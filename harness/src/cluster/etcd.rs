@@ -10,13 +10,16 @@ use serde_json::json;
 
 use super::{
     Call, Client, Component, Defragmented, Elected, Endpoint, Gateway, RunContext, Storage, Supervisor,
-    pki::ETCD_AUTHORITY, supervisor::REMOVED,
-    prometheus::{DEFRAGMENT, Histogram, WAL_FSYNC},
     flags::command_line,
+    pki::ETCD_AUTHORITY,
+    prometheus::{DEFRAGMENT, Histogram, WAL_FSYNC},
+    supervisor::REMOVED,
 };
 use crate::{
     lab::{Disk, ProcessSpec},
-    scenario::{Certificate, ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Group, Http, Node, Tool, Version},
+    scenario::{
+        Certificate, ETCD_CLIENT_PORT, ETCD_METRICS_PORT, ETCD_PEER_PORT, Group, Http, Node, Tool, Version,
+    },
 };
 
 const DEFRAGMENT_LIMIT: Duration = Duration::from_secs(120);
@@ -85,8 +88,12 @@ impl Etcd {
         if let Some(found) = run.binaries.programs.get(&Tool::Etcd) {
             flags.extend(kubeadm_flags(&found.version, &cluster.etcd.args));
         }
-        let mut spec =
-            ProcessSpec { args: command_line(flags, &cluster.etcd.args), disk, noted: &[REMOVED], ..ProcessSpec::default() };
+        let mut spec = ProcessSpec {
+            args: command_line(flags, &cluster.etcd.args),
+            disk,
+            noted: &[REMOVED],
+            ..ProcessSpec::default()
+        };
         if cfg!(target_arch = "aarch64") {
             // etcd 3.4 refuses to start on Arm without it.
             spec.env.push(("ETCD_UNSUPPORTED_ARCH".to_owned(), "arm64".into()));

@@ -18,7 +18,8 @@ pub fn replaced(earlier: &[String], later: &[String]) -> Vec<OsString> {
     let mut is_replaced = false;
     let kept = earlier.iter().filter(|arg| {
         // A value that is a word of its own goes with its flag.
-        is_replaced = name(arg).map_or(is_replaced, |flag| later.iter().any(|other| name(other) == Some(flag)));
+        is_replaced =
+            name(arg).map_or(is_replaced, |flag| later.iter().any(|other| name(other) == Some(flag)));
         !is_replaced
     });
     kept.chain(later).map(OsString::from).collect()
@@ -34,7 +35,8 @@ mod tests {
     #[test]
     fn a_later_flag_replaces_an_earlier_one_with_its_value() {
         let words = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
-        let merged = super::replaced(&words("--mode=RBAC --port 1 --mode-x=1"), &words("--mode=Node -port 2"));
+        let merged =
+            super::replaced(&words("--mode=RBAC --port 1 --mode-x=1"), &words("--mode=Node -port 2"));
         assert_eq!(merged, ["--mode-x=1", "--mode=Node", "-port", "2"]);
     }
 }

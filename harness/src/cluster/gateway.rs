@@ -87,7 +87,10 @@ impl Gateway {
     }
 
     pub async fn version(&self) -> Result<String> {
-        Ok(self.post("maintenance/status", json!({}), QUICK).await?["version"].as_str().unwrap_or_default().to_owned())
+        Ok(self.post("maintenance/status", json!({}), QUICK).await?["version"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned())
     }
 
     /// It works only once the member has all that its leader has committed.
@@ -108,7 +111,9 @@ impl Gateway {
     }
 
     pub async fn add_learner(&self, peer_url: &str) -> Result<()> {
-        self.post("cluster/member/add", json!({"peerURLs": [peer_url], "isLearner": true}), CHANGE_LIMIT).await.map(drop)
+        self.post("cluster/member/add", json!({"peerURLs": [peer_url], "isLearner": true}), CHANGE_LIMIT)
+            .await
+            .map(drop)
     }
 
     pub async fn promote(&self, id: u64) -> Result<()> {
@@ -123,7 +128,9 @@ impl Gateway {
     pub async fn snapshot(&self, file: &mut impl Write) -> Result<()> {
         let mut stream = self.open("maintenance/snapshot", json!({})).await?;
         while let Some(line) = stream.line().await? {
-            let part = serde_json::from_slice::<Line<Value>>(&line)?.result.context("etcd broke the snapshot off")?;
+            let part = serde_json::from_slice::<Line<Value>>(&line)?
+                .result
+                .context("etcd broke the snapshot off")?;
             file.write_all(&BASE64_STANDARD.decode(part["blob"].as_str().unwrap_or_default())?)?;
         }
         Ok(())
@@ -169,7 +176,9 @@ impl Elected for Gateway {
 
     /// etcd puts no deadline of its own on it.
     async fn hand_over(&self, to: u64) -> Result<()> {
-        self.post("maintenance/transfer-leadership", json!({"targetID": to.to_string()}), HANDOVER_LIMIT).await.map(drop)
+        self.post("maintenance/transfer-leadership", json!({"targetID": to.to_string()}), HANDOVER_LIMIT)
+            .await
+            .map(drop)
     }
 }
 

@@ -12,7 +12,9 @@ use crate::scenario::Node;
 impl Cluster {
     /// The status of each member that can answer. One that a fault has frozen is not waited for.
     pub async fn statuses(&self) -> BTreeMap<Node, Status> {
-        let awake = self.components().filter(|component| !component.supervisor().is_frozen() && !component.supervisor().is_out.get());
+        let awake = self
+            .components()
+            .filter(|component| !component.supervisor().is_frozen() && !component.supervisor().is_out.get());
         let ask = async |component: &dyn Component| {
             Some((component.supervisor().node, component.elected()?.status().await.ok()?))
         };

@@ -1,4 +1,4 @@
-//! An HTTP client that handles connections as client-go does, and never retries a request that was sent.
+//! An HTTP client that handles connections as client-go does, and never retries a request that the server may have taken.
 //!
 //! It keeps one connection, opens another only when all are full, and dials again when one is cut.
 
@@ -28,7 +28,10 @@ use tokio::{
     sync::{Mutex, OnceCell, watch},
 };
 
-use super::{Call, Reply, protobuf, tls::{Tls, certificate_error}};
+use super::{
+    Call, Reply, protobuf,
+    tls::{Tls, certificate_error},
+};
 use crate::{
     lab::Namespace,
     scenario::{Http, Node},
@@ -167,7 +170,7 @@ impl Client {
     /// Sets `backend` as soon as it is known, so that a request that never ends has one too.
     pub async fn send(&self, call: &Call, backend: &Cell<Option<Node>>) -> Result<Stream> {
         // A kept connection may turn out to be closed before the request is written. Moving on is no retry.
-        for _ in 0..3 {
+        for _ in 0..7 {
             let slot = self.free_slot();
             let connection = self.connection(&slot).await?;
             backend.set(connection.backend);
@@ -292,7 +295,7 @@ impl Connection {
             }
     }
 
-    /// `None` if the connection closed before any of the request was written.
+    /// `None` if the connection closed before the server could take the request.
     async fn send(&self, request: Request) -> hyper::Result<Option<http::Response<Incoming>>> {
         let sent = match &self.sender {
             Sender::Two(sender) => sender.clone().try_send_request(request).await,
@@ -304,7 +307,20 @@ impl Connection {
                 sender.try_send_request(request).await
             }
         };
-        sent.map(Some)
-            .or_else(|error| if error.message().is_some() { Ok(None) } else { Err(error.into_error()) })
+        match sent {
+            Ok(response) => Ok(Some(response)),
+            Err(error) if error.message().is_some() => Ok(None),
+            Err(error) => {
+                Some(error.into_error()).filter(|error| !was_turned_away(error)).map_or(Ok(None), Err)
+            }
+        }
     }
+}
+
+/// A server that closes a connection gracefully says which requests it did not take. client-go sends those again.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.is_some_and(|cause| {
+        cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR)
+    })
 }

@@ -19,9 +19,14 @@ use crate::{
 const AT_STARTUP: u16 = 3;
 
 pub fn start(cluster: &Rc<Cluster>, probes: Liveness) {
-    cluster.run.recorder.caveat("No kubelet runs here: the lab itself makes kubeadm's probes, and restarts the programs.");
+    cluster
+        .run
+        .recorder
+        .caveat("No kubelet runs here: the lab itself makes kubeadm's probes, and restarts the programs.");
     for component in &cluster.components {
-        let Some(tool) = component.supervisor().program.tool().filter(|tool| Tool::CONTROL_PLANE.contains(tool)) else {
+        let Some(tool) =
+            component.supervisor().program.tool().filter(|tool| Tool::CONTROL_PLANE.contains(tool))
+        else {
             continue;
         };
         component.supervisor().is_kept.set(true);
@@ -30,9 +35,13 @@ pub fn start(cluster: &Rc<Cluster>, probes: Liveness) {
         spawn_local(async move {
             let supervisor = component.supervisor();
             // The controllers are kept running in any case.
-            let after_crashes = supervisor.keep_running(!Tool::CONTROLLERS.contains(&tool), async |life| _ = life.process.wait().await);
+            let after_crashes = supervisor
+                .keep_running(!Tool::CONTROLLERS.contains(&tool), async |life| _ = life.process.wait().await);
             if let Err(error) = tokio::try_join!(after_crashes, probe(&*component, probes, &cluster)) {
-                cluster.run.recorder.doubt(None, format!("{supervisor} could not be started again: {error:#}"));
+                cluster
+                    .run
+                    .recorder
+                    .doubt(None, format!("{supervisor} could not be started again: {error:#}"));
             }
         });
     }

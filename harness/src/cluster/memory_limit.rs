@@ -33,6 +33,9 @@ pub async fn wait_within(process: &Process, program: Program, node: Node, run: &
     };
     run.recorder.record(Event::OutOfMemory { t: run.recorder.now(), program, node, memory, limit: limit.0 });
     process.signal(Signal::SIGKILL);
-    let why = format!("[chaos killed it: it had {}MiB, past its `memory_limit` of {limit}]", memory.div_ceil(1 << 20));
+    let why = format!(
+        "[chaos killed it: it had {}MiB, past its `memory_limit` of {limit}]",
+        memory.div_ceil(1 << 20)
+    );
     Exit { log_tail: vec![why], ..process.wait().await }
 }

@@ -55,22 +55,37 @@ impl Cluster {
         let cluster_id = from.gateway.status().await?.cluster_id;
         self.snapshots.cluster_ids.borrow_mut().insert(cluster_id);
         let began = self.run.recorder.now();
-        timeout(LIMIT, from.gateway.snapshot(&mut File::create(&file)?)).await.context("it did not arrive in time")??;
+        timeout(LIMIT, from.gateway.snapshot(&mut File::create(&file)?))
+            .await
+            .context("it did not arrive in time")??;
         let taken = [began, self.run.recorder.now()];
         let args = vec!["status".into(), file.clone().into(), "--write-out=json".into()];
         let printed = self.snapshot_tool(from.supervisor.node, args).await?.output().since(0);
-        let revision = printed.iter().find_map(|line| serde_json::from_str::<Value>(line).ok()?["revision"].as_u64());
-        let saved = Saved { size: file.metadata()?.len(), file, revision: revision.context("it has no revision")?, taken };
+        let revision =
+            printed.iter().find_map(|line| serde_json::from_str::<Value>(line).ok()?["revision"].as_u64());
+        let saved = Saved {
+            size: file.metadata()?.len(),
+            file,
+            revision: revision.context("it has no revision")?,
+            taken,
+        };
         self.snapshots.saved.borrow_mut().insert(name.to_owned(), saved.clone());
         Ok(saved)
     }
 
     /// Makes a member's data for a new cluster of these members, in a folder beside the one that it uses.
-    pub async fn unpack_snapshot(&self, saved: &Saved, etcd: &Etcd, members: &[&Etcd], bump: u64) -> Result<PathBuf> {
+    pub async fn unpack_snapshot(
+        &self,
+        saved: &Saved,
+        etcd: &Etcd,
+        members: &[&Etcd],
+        bump: u64,
+    ) -> Result<PathBuf> {
         let node = etcd.supervisor.node;
         let token = format!("restore-{}-{}", self.snapshots.restores.get(), saved.taken[0].0);
         let folder = etcd.data.with_extension(format!("restored-{}", self.run.recorder.now().0));
-        let peers: Vec<String> = members.iter().map(|peer| format!("{}={}", peer.supervisor.node, peer.peer_url)).collect();
+        let peers: Vec<String> =
+            members.iter().map(|peer| format!("{}={}", peer.supervisor.node, peer.peer_url)).collect();
         let mut flags = vec![
             format!("--name={node}"),
             format!("--data-dir={}", folder.display()),
@@ -81,7 +96,9 @@ impl Cluster {
         if bump > 0 {
             flags.extend([format!("--bump-revision={bump}"), "--mark-compacted".to_owned()]);
         }
-        let args = ["restore".into(), saved.file.clone().into()].into_iter().chain(flags.into_iter().map(OsString::from));
+        let args = ["restore".into(), saved.file.clone().into()]
+            .into_iter()
+            .chain(flags.into_iter().map(OsString::from));
         self.snapshot_tool(node, args.collect()).await.map(|_| folder)
     }
 
@@ -89,7 +106,8 @@ impl Cluster {
     async fn snapshot_tool(&self, node: Node, args: Vec<OsString>) -> Result<Process> {
         let program = self.run.binaries.etcd_tools.for_snapshots()?.to_owned();
         let args = [vec!["snapshot".into()], args].concat();
-        let spec = ProcessSpec { program, args, log: Some(self.run.log("etcdutl")), ..ProcessSpec::default() };
+        let spec =
+            ProcessSpec { program, args, log: Some(self.run.log("etcdutl")), ..ProcessSpec::default() };
         let process = self.run.lab.spawn(node, &spec).await?;
         let exit = timeout(LIMIT, process.wait()).await;
         process.signal(Signal::SIGKILL);

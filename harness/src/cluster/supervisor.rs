@@ -81,7 +81,10 @@ impl Supervisor {
             node,
             spec,
             changed: RefCell::default(),
-            version: program.tool().and_then(|tool| Some(run.binaries.programs.get(&tool)?.version.clone())).into(),
+            version: program
+                .tool()
+                .and_then(|tool| Some(run.binaries.programs.get(&tool)?.version.clone()))
+                .into(),
             records_stops: true,
             run: run.clone(),
             life: watch::Sender::default(),
@@ -121,13 +124,20 @@ impl Supervisor {
         tokio::task::spawn_local(async move {
             let exit = memory_limit::wait_within(&life.process, program, node, &run).await;
             // A user's own step may remove a member too.
-            let was_removed = program == Program::ETCD && life.process.output().take_noted().iter().any(|line| line.contains(REMOVED));
+            let was_removed = program == Program::ETCD
+                && life.process.output().take_noted().iter().any(|line| line.contains(REMOVED));
             is_out.set(is_out.get() || was_removed);
             if was_removed || (is_out.get() && exit.status == 0) {
                 life.asked.store(true, Relaxed);
             }
             let asked = life.was_asked();
-            run.recorder.record(Event::Stopped { t: run.recorder.now(), program, node, asked, exit: exit.clone() });
+            run.recorder.record(Event::Stopped {
+                t: run.recorder.now(),
+                program,
+                node,
+                asked,
+                exit: exit.clone(),
+            });
             if !asked {
                 crash.send_replace(Some(exit));
             }

@@ -36,8 +36,13 @@ impl Tls {
         self.expiry.as_ref().is_some_and(|(expiry, _)| expiry.own.get())
     }
 
-    pub(super) async fn connect(&self, stream: TcpStream, address: SocketAddr) -> io::Result<TlsStream<TcpStream>> {
-        let connector = self.expiry.as_ref().filter(|_| self.is_expired()).map_or(&self.connector, |(_, other)| other);
+    pub(super) async fn connect(
+        &self,
+        stream: TcpStream,
+        address: SocketAddr,
+    ) -> io::Result<TlsStream<TcpStream>> {
+        let connector =
+            self.expiry.as_ref().filter(|_| self.is_expired()).map_or(&self.connector, |(_, other)| other);
         let stream = connector.connect(self.name.clone().unwrap_or(address.ip().into()), stream).await?;
         // Go looks at an authority's dates, and rustls does not.
         if self.expiry.as_ref().is_some_and(|(expiry, _)| expiry.authority.get()) {
@@ -54,4 +59,3 @@ pub(super) fn certificate_error(error: &io::Error) -> Option<&CertificateError> 
         _ => None,
     }
 }
-

@@ -94,22 +94,27 @@ pub(super) fn missing_command(plan: &Plan) -> Option<Diagnostic> {
         .map(|(index, phase)| (format!("phases/{index}/verify"), &phase.verify));
     let steps = scenario.all_faults().filter_map(|(path, kind)| match kind {
         // etcdctl is looked for beside etcd.
-        FaultKind::RunCommand(keys) if keys.command[0] != "etcdctl" => Some((path + "/command", &keys.command)),
+        FaultKind::RunCommand(keys) if keys.command[0] != "etcdctl" => {
+            Some((path + "/command", &keys.command))
+        }
         _ => None,
     });
     let may_be_built = scenario.setup.iter().any(|step| !step.run.is_empty());
-    programs.chain(phases).chain(steps).chain([("verify".to_owned(), &scenario.verify)]).find_map(|(key, command)| {
-        let name = command.first().filter(|name| !name.contains("$("))?;
-        let why = if name.contains(' ') && tools::resolve(name.as_ref(), plan.dir()).is_none() {
-            "is taken for one word\nwrite each word as an item of the list"
-        } else if name.contains('/') {
-            let is_there = may_be_built || tools::resolve(name.as_ref(), plan.dir()).is_some();
-            (!is_there).then_some("is not an executable file\npaths are relative to the scenario's folder")?
-        } else {
-            tools::which(name).is_none().then_some(
-                "is not in the tools folder or on PATH\nfor a file beside the scenario, start with ./",
-            )?
-        };
-        Some(plan.blame(&format!("{key}/0"), format!("`{name}` {why}")))
-    })
+    programs.chain(phases).chain(steps).chain([("verify".to_owned(), &scenario.verify)]).find_map(
+        |(key, command)| {
+            let name = command.first().filter(|name| !name.contains("$("))?;
+            let why = if name.contains(' ') && tools::resolve(name.as_ref(), plan.dir()).is_none() {
+                "is taken for one word\nwrite each word as an item of the list"
+            } else if name.contains('/') {
+                let is_there = may_be_built || tools::resolve(name.as_ref(), plan.dir()).is_some();
+                (!is_there)
+                    .then_some("is not an executable file\npaths are relative to the scenario's folder")?
+            } else {
+                tools::which(name).is_none().then_some(
+                    "is not in the tools folder or on PATH\nfor a file beside the scenario, start with ./",
+                )?
+            };
+            Some(plan.blame(&format!("{key}/0"), format!("`{name}` {why}")))
+        },
+    )
 }

@@ -14,7 +14,6 @@ use super::{
 use crate::{
     cluster::{Cluster, Component, Elected, Etcd, eventually, snapshots::Saved},
     history::{Event, Proof, Restored},
-    judge::words,
     scenario::{Node, ProcessSelector, Restore, Snapshot},
 };
 
@@ -30,7 +29,7 @@ pub async fn snapshot(keys: &Snapshot, context: &FaultContext) -> Result<()> {
     let (node, _) = eventually(ANSWER_LIMIT, best).await?;
     context.begin(format!("save the snapshot `{}` from {node}", keys.name), &[node]);
     context.injected(cluster.save_snapshot(&keys.name, &cluster.etcds[&node]).await.map(|saved| {
-        Proof::new(true, format!("{} at revision {}", words::bytes(saved.size as f64), saved.revision))
+        Proof::new(true, format!("{} KiB at revision {}", saved.size >> 10, saved.revision))
             .with("revision", saved.revision)
             .with("size", saved.size)
     }));
@@ -62,7 +61,8 @@ async fn put_back(keys: &Restore, saved: &Saved, members: &[&Etcd], cluster: &Cl
     if let Some(held) = all.iter().find(|component| component.supervisor().kills.get() > 0) {
         anyhow::bail!("another fault holds {} down", held.supervisor());
     }
-    let unpack = members.iter().map(|etcd| cluster.unpack_snapshot(saved, etcd, members, keys.bump_revision.0));
+    let unpack =
+        members.iter().map(|etcd| cluster.unpack_snapshot(saved, etcd, members, keys.bump_revision.0));
     let folders = try_join_all(unpack).await?;
 
     // Their state is to be thrown away, so nothing is gained by a graceful stop. Some may have crashed already.
@@ -93,11 +93,22 @@ async fn put_back(keys: &Restore, saved: &Saved, members: &[&Etcd], cluster: &Cl
     started?;
     try_join_all(all.iter().map(|&component| wait_ready(component))).await?;
 
-    let ids: Vec<u64> = try_join_all(members.iter().map(|etcd| etcd.gateway.status())).await?.iter().map(|status| status.cluster_id).collect();
+    let ids: Vec<u64> = try_join_all(members.iter().map(|etcd| etcd.gateway.status()))
+        .await?
+        .iter()
+        .map(|status| status.cluster_id)
+        .collect();
     let is_new = cluster.snapshots.cluster_ids.borrow_mut().insert(ids[0]);
-    ensure!(is_new && ids.iter().all(|id| *id == ids[0]), "a member is still in the cluster that it was in before");
+    ensure!(
+        is_new && ids.iter().all(|id| *id == ids[0]),
+        "a member is still in the cluster that it was in before"
+    );
     let (_, revision) = members[0].gateway.keys("chaos").await?;
-    ensure!(revision >= saved.revision + keys.bump_revision.0, "etcd is at revision {revision}, which is too low");
-    let note = format!("etcd is back at the data of revision {}, and is now at revision {revision}", saved.revision);
+    ensure!(
+        revision >= saved.revision + keys.bump_revision.0,
+        "etcd is at revision {revision}, which is too low"
+    );
+    let note =
+        format!("etcd is back at the data of revision {}, and is now at revision {revision}", saved.revision);
     Ok(Proof::new(true, note).with("snapshot_revision", saved.revision).with("revision", revision))
 }

@@ -65,7 +65,13 @@ impl FaultContext {
         Self::blank(0, cluster, network, plan, Rc::default())
     }
 
-    fn blank(id: u32, cluster: Rc<Cluster>, network: Rc<Network>, plan: Rc<Plan>, last_id: Rc<Cell<u32>>) -> Self {
+    fn blank(
+        id: u32,
+        cluster: Rc<Cluster>,
+        network: Rc<Network>,
+        plan: Rc<Plan>,
+        last_id: Rc<Cell<u32>>,
+    ) -> Self {
         Self {
             id,
             cluster,
@@ -118,7 +124,12 @@ impl FaultContext {
     }
 
     /// For the step with this number, of a sequence.
-    pub(super) fn step(&self, number: usize, fault: &Fault, heal: watch::Receiver<bool>) -> (Self, FaultHandle) {
+    pub(super) fn step(
+        &self,
+        number: usize,
+        fault: &Fault,
+        heal: watch::Receiver<bool>,
+    ) -> (Self, FaultHandle) {
         let (report, progress) = watch::channel(Progress::default());
         let injection = Injection {
             kind: fault.kind.clone(),
@@ -128,11 +139,19 @@ impl FaultContext {
             seed: derive_seed(self.seed, &format!("step {number}")),
         };
         let id = self.next_id();
-        (Self { parent: Some(self.id), ..self.planned(id, &injection, heal, report) }, FaultHandle { id, progress })
+        (
+            Self { parent: Some(self.id), ..self.planned(id, &injection, heal, report) },
+            FaultHandle { id, progress },
+        )
     }
 
     /// Works on one node after another, and stops at the first that fails. Of several, each is a step of its own.
-    pub async fn each_node(&self, nodes: &[Node], text: impl Fn(&str) -> String, work: impl AsyncFn(Node) -> Result<Proof>) {
+    pub async fn each_node(
+        &self,
+        nodes: &[Node],
+        text: impl Fn(&str) -> String,
+        work: impl AsyncFn(Node) -> Result<Proof>,
+    ) {
         self.begin(text(&list(nodes)), nodes);
         if let &[only] = nodes {
             return self.injected(work(only).await);
@@ -152,7 +171,9 @@ impl FaultContext {
             evidence.insert(node.to_string(), proof.evidence.into());
         }
         let took = (self.now() - self.since.get()).seconds();
-        self.injected(Ok(Proof::new(true, format!("one after another, in {took:.1} s")).with("nodes", evidence)));
+        self.injected(Ok(
+            Proof::new(true, format!("one after another, in {took:.1} s")).with("nodes", evidence)
+        ));
     }
 
     /// Faults begin in the order in which they were sent, each once the rules before it are in place.

@@ -26,7 +26,9 @@ pub async fn play(keys: &Expire, context: &FaultContext) -> Result<()> {
     context.begin(format!("expire the `{which}` certificate on {}", list(&nodes)), &nodes);
     let scenario = &context.plan.scenario;
     if !scenario.programs.is_empty() && matches!(which, Certificate::Client | Certificate::Ca) {
-        cluster.run.recorder.caveat(format!("The scenario's programs have tokens, and do not feel an expired `{which}` certificate."));
+        cluster.run.recorder.caveat(format!(
+            "The scenario's programs have tokens, and do not feel an expired `{which}` certificate."
+        ));
     }
 
     let swapped: Vec<Result<()>> = nodes.iter().map(|&node| pki.expire(node, which)).collect();
@@ -38,8 +40,14 @@ pub async fn play(keys: &Expire, context: &FaultContext) -> Result<()> {
     let renew = async { nodes.iter().map(|&node| pki.renew(node, which)).fold(Ok(()), Result::and) };
     let renewed = context.hold(proof, Duration::ZERO, renew).await;
     // A program that is down reads the file when it starts.
-    let is_up = |node: &&Node| cluster.components().map(|one| one.supervisor()).all(|one| one.node != **node || one.condition().is_none());
-    let accepted = try_join_all(nodes.iter().filter(is_up).map(|&node| wait_for_effect(node, which, cluster))).await;
+    let is_up = |node: &&Node| {
+        cluster
+            .components()
+            .map(|one| one.supervisor())
+            .all(|one| one.node != **node || one.condition().is_none())
+    };
+    let accepted =
+        try_join_all(nodes.iter().filter(is_up).map(|&node| wait_for_effect(node, which, cluster))).await;
     context.healed(renewed.and(accepted).map(|_| Proof::new(true, "the certificate is valid again")));
     Ok(())
 }
@@ -57,8 +65,14 @@ fn effect(which: Certificate, nodes: &[Node]) -> &'static str {
 async fn wait_for_effect(node: Node, which: Certificate, cluster: &Cluster) -> Result<()> {
     let agrees = async || {
         let is_expired = cluster.run.pki.is_expired(node, which);
-        let is_refused = tokio::time::timeout(TRY_LIMIT, is_refused(node, which, cluster)).await.context("no answer")??;
-        ensure!(is_refused == is_expired, "on {node} it is still {}", if is_refused { "refused" } else { "accepted" });
+        let is_refused = tokio::time::timeout(TRY_LIMIT, is_refused(node, which, cluster))
+            .await
+            .context("no answer")??;
+        ensure!(
+            is_refused == is_expired,
+            "on {node} it is still {}",
+            if is_refused { "refused" } else { "accepted" }
+        );
         Ok(())
     };
     poll(NOTICE_LIMIT, PAUSE, agrees).await
@@ -73,7 +87,13 @@ async fn is_refused(node: Node, which: Certificate, cluster: &Cluster) -> Result
         run.pki.is_served_expired(&host.namespace, SocketAddr::new(host.address, port)).await
     };
     let ask = async |endpoint: Endpoint| Client::new(endpoint).call(&Call::get("/version"), TRY_LIMIT).await;
-    let running = || cluster.serving().map(|one| &one.supervisor).find(|one| one.condition().is_none()).context("no apiserver runs");
+    let running = || {
+        cluster
+            .serving()
+            .map(|one| &one.supervisor)
+            .find(|one| one.condition().is_none())
+            .context("no apiserver runs")
+    };
     match (which, node) {
         (Certificate::Apiserver, _) => served(api_port).await,
         (Certificate::Etcd, _) => served(ETCD_CLIENT_PORT).await,
@@ -85,9 +105,16 @@ async fn is_refused(node: Node, which: Certificate, cluster: &Cluster) -> Result
                 reply => Ok(reply?.status == StatusCode::UNAUTHORIZED && which == Certificate::Client),
             }
         }
-        (Certificate::Ca, _) => Ok(ask(run.local_endpoint(node, api_port, Http::Two)).await?.status == StatusCode::UNAUTHORIZED),
+        (Certificate::Ca, _) => {
+            Ok(ask(run.local_endpoint(node, api_port, Http::Two)).await?.status == StatusCode::UNAUTHORIZED)
+        }
         (Certificate::Client, _) => {
-            let member = run.plan.topology.etcd_for(node).into_iter().find(|member| cluster.etcds[member].supervisor.condition().is_none());
+            let member = run
+                .plan
+                .topology
+                .etcd_for(node)
+                .into_iter()
+                .find(|member| cluster.etcds[member].supervisor.condition().is_none());
             let local = run.local_endpoint(member.context("no member runs")?, ETCD_CLIENT_PORT, Http::One);
             ask(local.clone()).await?;
             match ask(Endpoint { tls: Some(run.pki.apiserver_as_client(node)?), ..local }).await {

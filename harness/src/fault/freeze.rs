@@ -40,7 +40,8 @@ pub async fn play(keys: &Freeze, context: &FaultContext) -> Result<()> {
         Ok(Proof::new(true, "stopped, and gives no answer").with("processes", count))
     };
     let lift = async { targets.iter().for_each(|(component, pids)| thaw(component.supervisor(), pids)) };
-    let failed_probes = || targets.iter().map(|(component, _)| component.supervisor().failed_probes.get()).sum::<u32>();
+    let failed_probes =
+        || targets.iter().map(|(component, _)| component.supervisor().failed_probes.get()).sum::<u32>();
     let failed_before = failed_probes();
     // Another fault may kill what this one holds. If its own probes do, that is the cluster's answer to the fault.
     let watch = async {
@@ -58,7 +59,9 @@ pub async fn play(keys: &Freeze, context: &FaultContext) -> Result<()> {
     }
     if failed_probes() > failed_before {
         let restarted = try_join_all(targets.iter().map(|(component, _)| component.wait_for_answer())).await;
-        context.healed(restarted.map(|_| Proof::new(true, "failed probes had ended it sooner, and it answers again")));
+        context.healed(
+            restarted.map(|_| Proof::new(true, "failed probes had ended it sooner, and it answers again")),
+        );
         return Ok(());
     }
     let thawed = try_join_all(targets.iter().map(|(component, _)| is_thawed(*component))).await;

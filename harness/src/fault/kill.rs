@@ -73,7 +73,12 @@ fn proof(components: &[&dyn Component], stops: &[Stop]) -> Proof {
     .with("exit_s", slowest)
 }
 
-async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal, grace: Option<Duration>) -> Result<Stop> {
+async fn stop(
+    component: &dyn Component,
+    which: ProcessSelector,
+    signal: Signal,
+    grace: Option<Duration>,
+) -> Result<Stop> {
     let supervisor = component.supervisor();
     let held_down = supervisor.kills.replace(supervisor.kills.get() + 1) > 0;
     let Some(process) = supervisor.process() else {
@@ -101,10 +106,15 @@ async fn stop(component: &dyn Component, which: ProcessSelector, signal: Signal,
         && timeout(grace, gone()).await.is_err()
     {
         pids.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
-        timeout(EXIT_LIMIT, gone()).await.with_context(|| format!("{supervisor} still runs after SIGKILL"))?;
+        timeout(EXIT_LIMIT, gone())
+            .await
+            .with_context(|| format!("{supervisor} still runs after SIGKILL"))?;
         return Ok(Some(("outlasted its grace, and was killed".to_owned(), began.elapsed())));
     }
-    let how = timeout(EXIT_LIMIT, gone()).await.ok().with_context(|| format!("{supervisor} still runs after {signal}"))?;
+    let how = timeout(EXIT_LIMIT, gone())
+        .await
+        .ok()
+        .with_context(|| format!("{supervisor} still runs after {signal}"))?;
     Ok(Some((how, began.elapsed())))
 }
 

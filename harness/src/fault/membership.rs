@@ -23,14 +23,24 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn join(keys: &Join, context: &FaultContext) -> Result<()> {
     let nodes: Vec<Node> = keys.nodes().collect();
-    context.each_node(&nodes, |nodes| format!("join {nodes}"), async |node| join_one(node, &context.cluster).await).await;
+    context
+        .each_node(
+            &nodes,
+            |nodes| format!("join {nodes}"),
+            async |node| join_one(node, &context.cluster).await,
+        )
+        .await;
     Ok(())
 }
 
 pub async fn leave(keys: &Leave, context: &FaultContext) -> Result<()> {
     let nodes = context.resolve_in_order(&keys.node, Group::EtcdMembers).await?;
     let text = |nodes: &str| format!("remove {nodes} from etcd");
-    context.each_node(&nodes, text, async |node| leave_one(&context.cluster.etcds[&node], &context.cluster).await).await;
+    context
+        .each_node(&nodes, text, async |node| {
+            leave_one(&context.cluster.etcds[&node], &context.cluster).await
+        })
+        .await;
     Ok(())
 }
 
@@ -45,7 +55,11 @@ async fn join_one(node: Node, cluster: &Cluster) -> Result<Proof> {
     let mut proof = Proof::new(true, "");
     if let Some(etcd) = cluster.etcds.get(&node).filter(|etcd| etcd.supervisor.is_out.get()) {
         let members = add_member(etcd, cluster).await?;
-        notes.push(format!("promoted after {:.1} s, so the members are {}", began.elapsed().as_secs_f64(), list(&members)));
+        notes.push(format!(
+            "promoted after {:.1} s, so the members are {}",
+            began.elapsed().as_secs_f64(),
+            list(&members)
+        ));
         proof = proof.with("members", members);
     }
     for &component in components.iter().filter(|component| component.supervisor().program != Program::ETCD) {
@@ -70,19 +84,27 @@ async fn add_member(etcd: &Etcd, cluster: &Cluster) -> Result<Vec<String>> {
     }
     etcd.wipe()?;
     let is_added = |own: Option<&Member>| own.is_some();
-    let added = change_until(etcd, cluster, CHANGE_LIMIT, is_added, async |gateway, _| gateway.add_learner(&etcd.peer_url).await);
+    let added = change_until(etcd, cluster, CHANGE_LIMIT, is_added, async |gateway, _| {
+        gateway.add_learner(&etcd.peer_url).await
+    });
     let members = added.await.context("etcd did not add it as a learner")?;
 
     let peer = |member: &Member| {
-        let name = if member.peer_url == etcd.peer_url { supervisor.node.to_string() } else { member.name.clone() };
+        let name =
+            if member.peer_url == etcd.peer_url { supervisor.node.to_string() } else { member.name.clone() };
         format!("{name}={}", member.peer_url)
     };
     let peers: Vec<String> = members.iter().map(peer).collect();
-    change(etcd, None, &[format!("--initial-cluster={}", peers.join(",")), "--initial-cluster-state=existing".to_owned()]);
+    change(
+        etcd,
+        None,
+        &[format!("--initial-cluster={}", peers.join(",")), "--initial-cluster-state=existing".to_owned()],
+    );
     let process = supervisor.start().await?;
 
     let votes = |own: Option<&Member>| own.is_some_and(|own| !own.is_learner && !own.name.is_empty());
-    let promoted = change_until(etcd, cluster, CATCH_UP_LIMIT, votes, async |gateway, id| gateway.promote(id).await);
+    let promoted =
+        change_until(etcd, cluster, CATCH_UP_LIMIT, votes, async |gateway, id| gateway.promote(id).await);
     let members = tokio::select! {
         exit = process.wait() => bail!("{supervisor} was started, and {exit}"),
         members = promoted => members.context("etcd did not promote it")?,
@@ -95,9 +117,14 @@ async fn add_member(etcd: &Etcd, cluster: &Cluster) -> Result<Vec<String>> {
 async fn leave_one(etcd: &Etcd, cluster: &Cluster) -> Result<Proof> {
     let supervisor = &etcd.supervisor;
     ensure!(!supervisor.is_out.get(), "{} is no member", supervisor.node);
-    ensure!(cluster.members().any(|other| !std::ptr::eq(other, etcd)), "{} is the last member", supervisor.node);
+    ensure!(
+        cluster.members().any(|other| !std::ptr::eq(other, etcd)),
+        "{} is the last member",
+        supervisor.node
+    );
     let is_removed = |own: Option<&Member>| own.is_none();
-    let removed = change_until(etcd, cluster, CHANGE_LIMIT, is_removed, async |gateway, id| gateway.remove(id).await);
+    let removed =
+        change_until(etcd, cluster, CHANGE_LIMIT, is_removed, async |gateway, id| gateway.remove(id).await);
     let members = names(&removed.await.context("etcd did not remove it")?);
     supervisor.is_out.set(true);
     Ok(Proof::new(true, format!("the members are {}", list(&members))).with("members", members))
@@ -114,7 +141,10 @@ async fn change_until(
     let attempt = async || {
         let mut statuses = cluster.statuses().await;
         statuses.remove(&etcd.supervisor.node);
-        let (other, _) = statuses.iter().max_by_key(|(_, status)| (status.term, status.leads())).context("no other member answers")?;
+        let (other, _) = statuses
+            .iter()
+            .max_by_key(|(_, status)| (status.term, status.leads()))
+            .context("no other member answers")?;
         let gateway = &cluster.etcds[other].gateway;
         let mut asked = Ok(());
         for is_first in [true, false] {

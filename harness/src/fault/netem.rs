@@ -135,9 +135,15 @@ fn describe(keys: &Netem) -> String {
     if keys.loss == Some(Percent::ALL) && keys.larger_than.is_none() {
         return "partition".to_owned();
     }
-    let settings =
-        serde_json::to_value(Netem { between: None, from: None, to: None, port: None, larger_than: None, ..keys.clone() })
-            .unwrap_or_default();
+    let settings = serde_json::to_value(Netem {
+        between: None,
+        from: None,
+        to: None,
+        port: None,
+        larger_than: None,
+        ..keys.clone()
+    })
+    .unwrap_or_default();
     list(
         settings
             .as_object()
@@ -178,7 +184,9 @@ pub async fn confirm(
         }
         None => match measurements.split_at(routes.len()) {
             (all, []) => Proof::new(true, observed(all)),
-            (large, small) => Proof::new(true, format!("large: {}; small: {}", observed(large), observed(small))),
+            (large, small) => {
+                Proof::new(true, format!("large: {}; small: {}", observed(large), observed(small)))
+            }
         },
     };
     Ok(proof.with("routes", evidence.collect::<Vec<_>>()))

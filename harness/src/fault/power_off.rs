@@ -33,9 +33,15 @@ pub async fn play(keys: &PowerOff, context: &FaultContext) -> Result<()> {
         left.supervisor().expect_stop();
         left.supervisor().process().iter().for_each(|process| process.signal(Signal::SIGKILL));
     }
-    ensure!(!components.is_empty() || on_nodes.iter().all(|one| one.supervisor().has_started()), "{} has not joined", list(&nodes));
+    ensure!(
+        !components.is_empty() || on_nodes.iter().all(|one| one.supervisor().has_started()),
+        "{} has not joined",
+        list(&nodes)
+    );
     let all = context.plan.topology.nodes();
-    let pairs = all.iter().flat_map(|&from| all.iter().map(move |&to| Route { from, to, port: None, larger_than: None }));
+    let pairs = all
+        .iter()
+        .flat_map(|&from| all.iter().map(move |&to| Route { from, to, port: None, larger_than: None }));
     let routes: Vec<Route> = pairs
         .filter(|route| route.from != route.to && (nodes.contains(&route.from) || nodes.contains(&route.to)))
         .collect();

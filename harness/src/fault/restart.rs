@@ -22,7 +22,8 @@ pub async fn play(keys: &Restart, context: &FaultContext) -> Result<()> {
     let nodes = context.resolve_in_order(&keys.node, keys.process.group()).await?;
     let (_, components) = context.components(&keys.node, keys.process).await?;
     let upgrade = upgrade(keys, context).await?;
-    let version = upgrade.as_ref().map(|upgrade| format!(" as {}", upgrade.found.version)).unwrap_or_default();
+    let version =
+        upgrade.as_ref().map(|upgrade| format!(" as {}", upgrade.found.version)).unwrap_or_default();
     let args = if keys.args.is_empty() { String::new() } else { format!(" with {}", keys.args.join(" ")) };
     let on_node = async |node: Node| {
         let mut proof = Proof::new(true, "");
@@ -35,7 +36,9 @@ pub async fn play(keys: &Restart, context: &FaultContext) -> Result<()> {
         ensure!(!notes.is_empty(), "{} is no part of the cluster now", keys.process.on(&node.to_string()));
         Ok(Proof { note: notes.join("; "), ..proof })
     };
-    context.each_node(&nodes, |nodes| format!("restart {}{version}{args}", keys.process.on(nodes)), on_node).await;
+    context
+        .each_node(&nodes, |nodes| format!("restart {}{version}{args}", keys.process.on(nodes)), on_node)
+        .await;
     Ok(())
 }
 
@@ -57,7 +60,8 @@ async fn restart(component: &dyn Component, keys: &Restart, upgrade: Option<&Upg
     ensure!(supervisor.kills.get() == 0, "another fault holds {supervisor} down");
     // One that has crashed may well be restarted, with flags that mend it.
     let was_running = supervisor.process().is_some();
-    let stopped = kill::stop_all(&[component], ProcessSelector::All, Signal::SIGTERM, Some(keys.grace.0)).await;
+    let stopped =
+        kill::stop_all(&[component], ProcessSelector::All, Signal::SIGTERM, Some(keys.grace.0)).await;
     change(component, upgrade, &keys.args);
     let began = Instant::now();
     let started = kill::restart_all(&[component], ProcessSelector::All, false).await;
@@ -71,7 +75,8 @@ async fn restart(component: &dyn Component, keys: &Restart, upgrade: Option<&Upg
         ensure!(reported == wanted, "{supervisor} reports {reported}, and should be {wanted}");
     }
     let version = reported.as_ref().map(|version| format!("reports {version}"));
-    let note = list([stopped.note.clone(), format!("was ready {took:.1} s later")].into_iter().chain(version));
+    let note =
+        list([stopped.note.clone(), format!("was ready {took:.1} s later")].into_iter().chain(version));
     let exit = stopped.evidence.get("exit_s");
     Ok(Proof::new(true, note).with("exit_s", exit).with("start_s", took).with("version", reported))
 }

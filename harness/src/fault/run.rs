@@ -22,7 +22,9 @@ pub async fn play(keys: &RunCommand, context: &FaultContext) -> Result<()> {
     };
     let words: Vec<&str> = keys.command.iter().flat_map(|word| word.split_whitespace()).collect();
     let shown = console::truncate_str(&words.join(" "), WIDEST, "…").into_owned();
-    let text = |nodes: &str| if keys.node.is_some() { format!("run `{shown}` on {nodes}") } else { format!("run `{shown}`") };
+    let text = |nodes: &str| {
+        if keys.node.is_some() { format!("run `{shown}` on {nodes}") } else { format!("run `{shown}`") }
+    };
     context.each_node(&nodes, text, async |node| run_on(node, &keys.command, context).await).await;
     Ok(())
 }

@@ -12,7 +12,6 @@ use tokio::{
 use super::{FaultHandle, Progress, context::FaultContext, launch};
 use crate::{
     history::Proof,
-    judge::words::count,
     scenario::{Fault, Sequence},
 };
 
@@ -20,7 +19,8 @@ use crate::{
 type Playing = (FaultHandle, watch::Sender<bool>);
 
 pub async fn play(Sequence(steps): &Sequence, context: &FaultContext) -> Result<()> {
-    context.begin(format!("a sequence of {}", count(steps.len(), "step")), &[]);
+    context
+        .begin(format!("a sequence of {} step{}", steps.len(), if steps.len() == 1 { "" } else { "s" }), &[]);
     let began = Instant::now();
     let mut held = Vec::new();
     let played = async {
@@ -44,7 +44,12 @@ fn is_held(step: &Fault) -> bool {
     step.kind.lasts() && step.length.is_none()
 }
 
-async fn play_step(step: &Fault, number: usize, held: &mut Vec<Playing>, context: &FaultContext) -> Result<()> {
+async fn play_step(
+    step: &Fault,
+    number: usize,
+    held: &mut Vec<Playing>,
+    context: &FaultContext,
+) -> Result<()> {
     tokio::select! {
         biased;
         () = context.called_off() => bail!("since its time was up"),

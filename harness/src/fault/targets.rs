@@ -72,7 +72,11 @@ impl FaultContext {
             }
             nodes.extend(candidates);
         }
-        ensure!(!nodes.is_empty() || selectors.is_empty(), "no node is left that `{}` could mean", list(selectors));
+        ensure!(
+            !nodes.is_empty() || selectors.is_empty(),
+            "no node is left that `{}` could mean",
+            list(selectors)
+        );
         nodes.sort();
         nodes.dedup();
         Ok(nodes)
@@ -90,8 +94,16 @@ impl FaultContext {
     /// A group or a role leaves out nodes that have yet to join, or are gone. For etcd, those that have left too.
     fn is_there(&self, node: Node, selector: Selector, any: Group) -> bool {
         let which = match (selector, any) {
-            (Selector::Group(Group::ControlPlanes), _) | (Selector::Any, Group::ControlPlanes) => ProcessSelector::Apiserver,
-            (Selector::Group(Group::EtcdMembers) | Selector::Any | Selector::Follower | Selector::Followers, _) => ProcessSelector::Etcd,
+            (Selector::Group(Group::ControlPlanes), _) | (Selector::Any, Group::ControlPlanes) => {
+                ProcessSelector::Apiserver
+            }
+            (
+                Selector::Group(Group::EtcdMembers)
+                | Selector::Any
+                | Selector::Follower
+                | Selector::Followers,
+                _,
+            ) => ProcessSelector::Etcd,
             _ => return true,
         };
         self.cluster.components_on(&[node], which).iter().all(|component| component.supervisor().belongs())

@@ -13,7 +13,9 @@ mod reader;
 mod upgrade;
 mod writer;
 
-pub use self::{event::*, life::*, micros::Micros, observer::Observer, outcome::*, program::*, reader::*, writer::*};
+pub use self::{
+    event::*, life::*, micros::Micros, observer::Observer, outcome::*, program::*, reader::*, writer::*,
+};
 
 pub const FORMAT: u32 = 1;
 pub const FILE_NAME: &str = "history.jsonl";

@@ -127,7 +127,9 @@ impl Run {
         let scenario = &self.start.scenario;
         request.node.or_else(|| match scenario.load.get(&request.load)? {
             Load::Requests(keys) if keys.via != Node::LB => Some(keys.via),
-            Load::Requests(_) if scenario.cluster.control_planes == 1 && !self.has_joins => Some(Node::control_plane(1)),
+            Load::Requests(_) if scenario.cluster.control_planes == 1 && !self.has_joins => {
+                Some(Node::control_plane(1))
+            }
             _ => None,
         })
     }

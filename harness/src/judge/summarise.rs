@@ -90,11 +90,17 @@ impl Run {
     fn fault_summaries(&self) -> Vec<FaultSummary> {
         let ids: Vec<u32> = self.faults.iter().map(|fault| fault.id).collect();
         let index = |id: u32| ids.binary_search(&id).ok();
-        let summary = |fault: &FaultRecord| FaultSummary { step_of: fault.parent.and_then(index), ..self.fault_summary(fault) };
+        let summary = |fault: &FaultRecord| FaultSummary {
+            step_of: fault.parent.and_then(index),
+            ..self.fault_summary(fault)
+        };
         let mut summaries: Vec<FaultSummary> = self.faults.iter().map(summary).collect();
-        for (place, stats) in self.step_costs().into_iter().filter_map(|(step, stats)| Some((index(step.id)?, stats))) {
+        for (place, stats) in
+            self.step_costs().into_iter().filter_map(|(step, stats)| Some((index(step.id)?, stats)))
+        {
             let slowest_s = stats.figure(Statistic::Max).map(|figure| figure.value);
-            summaries[place].cost = Some(Cost { requests: stats.count, errors: stats.errors, stalled: stats.stalled, slowest_s });
+            summaries[place].cost =
+                Some(Cost { requests: stats.count, errors: stats.errors, stalled: stats.stalled, slowest_s });
         }
         summaries
     }

@@ -82,7 +82,10 @@ impl Loads {
         for (name, load) in &run.plan.scenario.load {
             if let Load::Informer(keys) = load {
                 let prepared = Informers::prepare(&cluster, name, keys, watched).await;
-                informers.insert(name.clone(), prepared.with_context(|| format!("cannot prepare the load `{name}`"))?);
+                informers.insert(
+                    name.clone(),
+                    prepared.with_context(|| format!("cannot prepare the load `{name}`"))?,
+                );
             }
         }
         Ok(Self {
@@ -170,7 +173,8 @@ impl Loads {
                 .map(|(_, command)| command.stop(SETTLE_LIMIT)),
         )
         .await;
-        let informers = self.informers.iter_mut().filter(|(name, informers)| informers.is_running() && leaves(name));
+        let informers =
+            self.informers.iter_mut().filter(|(name, informers)| informers.is_running() && leaves(name));
         join_all(informers.map(|(_, informers)| informers.stop(false))).await;
         let watches: Vec<Watches> =
             self.watches.extract_if(.., |name, _| leaves(name)).map(|(_, watches)| watches).collect();
@@ -226,8 +230,9 @@ impl Loads {
         let scenario = &self.cluster.run.plan.scenario;
         let asks_of_leases =
             scenario.all_checks().any(|check| matches!(check.metric, Metric::LeaseGap | Metric::LeaseLost));
-        let asks_of_informers =
-            scenario.all_checks().any(|check| matches!(check.metric, Metric::InformerRelists | Metric::InformerStale));
+        let asks_of_informers = scenario
+            .all_checks()
+            .any(|check| matches!(check.metric, Metric::InformerRelists | Metric::InformerStale));
         let is_checked = |command: &&Running| {
             let is_its = |check: &Check| check.labels.load.as_deref() == Some(command.name());
             scenario.all_checks().any(|check| check.metric.is_of_requests() && is_its(check))

@@ -117,7 +117,8 @@ async fn count(cluster: &Cluster, balancer: &dyn Component, expected: u32) -> Op
             Err(error) => recorder.caveat(format!("Abandoned connections count as leaked: {error:#}.")),
         }
         // It now closes their other halves, and would wait for a timeout where the server has vanished too.
-        if lingering > 0 && poll(GOODBYE_LIMIT / 3, PAUSE, drained).await.is_err() {
+        if lingering > 0 {
+            let _ = poll(GOODBYE_LIMIT / 3, PAUSE, drained).await;
             let mut ends = procs::connections(pid).unanswered;
             ends.retain(|end| end.port() != cluster.run.balancer_address().port());
             let _ = reset(pid, ends).await;

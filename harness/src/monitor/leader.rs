@@ -47,7 +47,8 @@ impl Claims {
 pub async fn watch(cluster: Rc<Cluster>, resources: Rc<Resources>) {
     let claims = watch::Sender::new(Claims::default());
     let recorder = &cluster.run.recorder;
-    let members = cluster.components().filter_map(|component| Some((component.supervisor(), component.elected()?)));
+    let members =
+        cluster.components().filter_map(|component| Some((component.supervisor(), component.elected()?)));
     let restores = || cluster.snapshots.restores.get();
     let polls = members.map(async |(supervisor, member)| {
         let node = supervisor.node;

@@ -70,6 +70,9 @@ impl Resources {
             })
         };
         let supervisors = self.cluster.components().map(Component::supervisor);
-        supervisors.filter(|one| [Program::ETCD, Program::APISERVER].contains(&one.program)).filter_map(usage).collect()
+        supervisors
+            .filter(|one| [Program::ETCD, Program::APISERVER].contains(&one.program))
+            .filter_map(usage)
+            .collect()
     }
 }

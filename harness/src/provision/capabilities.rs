@@ -72,7 +72,9 @@ impl Capabilities {
             "slow_disk" if !self.slow_disks => Some(NO_SLOW_DISK),
             "kill" if !self.own_cluster => Some(NO_KILL),
             "power_off" | "drop_connections" if !self.own_cluster => Some(NO_UNDOING),
-            "restart" | "join" | "leave" | "snapshot" | "restore" | "expire" | "run" if !self.own_cluster => Some(NO_LIFE),
+            "restart" | "join" | "leave" | "snapshot" | "restore" | "expire" | "run" if !self.own_cluster => {
+                Some(NO_LIFE)
+            }
             "reload" if !self.knows_balancer => Some(UNKNOWN_BALANCER),
             _ => None,
         }
@@ -125,7 +127,8 @@ impl Capabilities {
 
     fn check_fault(self, kind: &FaultKind, cluster: &ClusterSpec) -> Checked {
         self.lacks(kind.name()).map_or(Ok(()), |why| require(false, "", why))?;
-        let has_own_data = cluster.etcd.args.iter().any(|arg| arg.contains("-data-dir") || arg.contains("-wal-dir"));
+        let has_own_data =
+            cluster.etcd.args.iter().any(|arg| arg.contains("-data-dir") || arg.contains("-wal-dir"));
         require(!has_own_data || !matches!(kind, FaultKind::Restore(_) | FaultKind::Join(_)), "", OWN_DATA)?;
         let (FaultKind::Kill(Kill { node, .. }) | FaultKind::Freeze(Freeze { node, .. })) = kind else {
             return Ok(());

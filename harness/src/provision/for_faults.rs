@@ -10,7 +10,8 @@ use crate::{
 
 pub fn add_programs(binaries: &mut Binaries, plan: &Plan) -> Result<()> {
     // On Docker the run's etcd is a name in an image.
-    let on_host = binaries.programs.get(&Tool::Etcd).map(|found| found.path.clone()).filter(|path| path.is_absolute());
+    let on_host =
+        binaries.programs.get(&Tool::Etcd).map(|found| found.path.clone()).filter(|path| path.is_absolute());
     let etcd = on_host.or_else(|| Some(tools::find_for(plan, Tool::Etcd).ok()?.path));
     binaries.etcd_tools = EtcdTools::find(etcd.as_deref());
     for (_, kind) in plan.scenario.all_faults() {

@@ -124,7 +124,8 @@ async fn binaries(
     for_faults::add_programs(&mut binaries, plan)?;
     for upgrade in &mut binaries.upgrades {
         if let Some(tool) = upgrade.keys.upgraded().filter(|tool| binaries.images.contains_key(tool)) {
-            upgrade.image = Some(host_image(&containers.engine, tool.name(), &upgrade.found.path, observer).await?);
+            upgrade.image =
+                Some(host_image(&containers.engine, tool.name(), &upgrade.found.path, observer).await?);
             upgrade.found.path = tool.name().into();
         }
     }

@@ -82,7 +82,9 @@ impl Order {
     fn needs_single_packets(&self) -> bool {
         self.may_have(|kind| {
             let FaultKind::Netem(keys) = kind else { return false };
-            keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some() || keys.rate.is_some() || keys.larger_than.is_some()
+            keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some()
+                || keys.rate.is_some()
+                || keys.larger_than.is_some()
         })
     }
 }

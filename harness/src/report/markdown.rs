@@ -18,7 +18,11 @@ pub fn render(run: &Run, summary: &Summary) -> String {
         ));
     }
     let (checks, rest) = tables::checks(summary);
-    blocks.extend([table(&tables::phases(run, summary)), table(&tables::apart(run)), table(&tables::steps(run))]);
+    blocks.extend([
+        table(&tables::phases(run, summary)),
+        table(&tables::apart(run)),
+        table(&tables::steps(run)),
+    ]);
     blocks.push(table(&Table::new(&CHECK_HEADS, 4, checks.into_iter().map(tables::check_cells))));
     blocks.extend([escape(&rest), escape(&tables::overview(summary)), fence(&summary.command, "")]);
     blocks.retain(|block| !block.is_empty());

@@ -129,7 +129,8 @@ pub fn steps(run: &Run) -> Table {
             time_cell(stats.figure(Statistic::Max), ""),
         ]
     });
-    let more = (left_out > 0).then(|| [vec![format!("{left_out} more are in summary.json")], vec![String::new(); 6]].concat());
+    let more = (left_out > 0)
+        .then(|| [vec![format!("{left_out} more are in summary.json")], vec![String::new(); 6]].concat());
     Table::new(&["step", "at", "took", "requests", "errors", "stalled", "max"], 1, rows.chain(more))
 }
 

@@ -21,8 +21,9 @@ pub fn coloured<T>(text: T, verdict: Verdict) -> StyledObject<T> {
 
 pub fn render(run: &Run, summary: &Summary) -> String {
     let mut sections = Vec::new();
-    for table in
-        [tables::phases(run, summary), tables::apart(run), tables::steps(run)].iter().filter(|table| !table.rows.is_empty())
+    for table in [tables::phases(run, summary), tables::apart(run), tables::steps(run)]
+        .iter()
+        .filter(|table| !table.rows.is_empty())
     {
         let note = table.has_thin_figures().then(|| style(THIN_NOTE).dim().to_string());
         sections.push(lines(table).into_iter().chain(note).collect::<Vec<_>>().join("\n"));

@@ -156,7 +156,11 @@ fn tracks(run: &Run) -> Vec<Value> {
     // Faults that overlap go on rows of their own.
     let mut rows: Vec<(Micros, Vec<Value>)> = Vec::new();
     for fault in run.faults.iter().filter(|fault| fault.trial.is_some()).take(MAX_BANDS) {
-        let end = if fault.lasts { fault.end.unwrap_or(run.timeline.last) } else { fault.done().unwrap_or(fault.start) };
+        let end = if fault.lasts {
+            fault.end.unwrap_or(run.timeline.last)
+        } else {
+            fault.done().unwrap_or(fault.start)
+        };
         let row = rows
             .iter()
             .position(|(busy_until, _)| *busy_until <= fault.start)
@@ -248,14 +252,17 @@ pub fn evidence(fault: &FaultRecord) -> String {
 /// Keeps the worst of each stretch, so that no peak and no dip is lost.
 fn gauge(name: &str, unit: &str, all: &[(Micros, u64)], worse: fn(u64, u64) -> u64) -> Value {
     let stretches = all.chunks(all.len().div_ceil(MAX_GAUGE_POINTS).max(1));
-    let mut points: Vec<(Micros, u64)> =
-        stretches.filter_map(|stretch| Some((stretch[0].0, stretch.iter().map(|point| point.1).reduce(worse)?))).collect();
+    let mut points: Vec<(Micros, u64)> = stretches
+        .filter_map(|stretch| Some((stretch[0].0, stretch.iter().map(|point| point.1).reduce(worse)?)))
+        .collect();
     points.dedup_by_key(|point| point.1);
     json!({"name": name, "unit": unit, "points": points})
 }
 
 fn balancer_gauges(all: &[Gauge]) -> Vec<Value> {
-    let of = |value: fn(&Gauge) -> Option<u64>| Vec::from_iter(all.iter().filter_map(|gauge| Some((gauge.t, value(gauge)?))));
+    let of = |value: fn(&Gauge) -> Option<u64>| {
+        Vec::from_iter(all.iter().filter_map(|gauge| Some((gauge.t, value(gauge)?))))
+    };
     let gauges = [
         gauge("backends up", "", &of(|gauge| gauge.backends_up.map(u64::from)), u64::min),
         gauge("lb workers", "", &of(|gauge| Some(gauge.workers.into())), u64::max),
@@ -267,7 +274,9 @@ fn balancer_gauges(all: &[Gauge]) -> Vec<Value> {
 
 /// Each is that of the highest node at the time.
 fn resource_gauges(run: &Run) -> Vec<Value> {
-    let of = |metric: Metric, scale: f64| Vec::from_iter(run.usage(metric).into_iter().map(|(t, value)| (t, (scale * value).round() as u64)));
+    let of = |metric: Metric, scale: f64| {
+        Vec::from_iter(run.usage(metric).into_iter().map(|(t, value)| (t, (scale * value).round() as u64)))
+    };
     let lanes = [
         ("api memory", "MiB", of(Metric::Memory(Program::APISERVER), 1.0)),
         ("api CPU", "% of a core", of(Metric::Cpu(Program::APISERVER), 100.0)),

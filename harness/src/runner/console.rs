@@ -121,7 +121,10 @@ impl Console<'_> {
         let source = Source { label: "the fault".to_owned(), text, folder: Folder::Disk(dir.clone()) };
         let mut plan = run.plan.clone();
         let fault = plan.read_fault(&source)?;
-        self.session.capabilities.check_by_hand(&fault.kind, &plan.scenario.cluster).map_err(|refusal| source.blame(refusal))?;
+        self.session
+            .capabilities
+            .check_by_hand(&fault.kind, &plan.scenario.cluster)
+            .map_err(|refusal| source.blame(refusal))?;
         plan.scenario.dir = Some(dir);
         Ok((fault, plan))
     }

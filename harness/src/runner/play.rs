@@ -111,7 +111,16 @@ async fn bring_up(
     save_etcd_metrics(cluster, "start").await;
     programs.start_jobs().await?;
     let capabilities = job.order.backend.capabilities();
-    Ok(Ok(Session { cluster: cluster.clone(), capabilities, faults, loads, programs, cpu, resources, fd_snapshot }))
+    Ok(Ok(Session {
+        cluster: cluster.clone(),
+        capabilities,
+        faults,
+        loads,
+        programs,
+        cpu,
+        resources,
+        fd_snapshot,
+    }))
 }
 
 /// A crash ends the run, unless `liveness` starts the program again, or a check of the scenario's own expects such crashes.

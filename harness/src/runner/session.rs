@@ -3,7 +3,11 @@
 use std::{cell::Cell, rc::Rc};
 
 use crate::{
-    cluster::Cluster, fault::Faults, load::Loads, monitor::{FdSnapshot, Resources}, programs::Programs,
+    cluster::Cluster,
+    fault::Faults,
+    load::Loads,
+    monitor::{FdSnapshot, Resources},
+    programs::Programs,
     provision::Capabilities,
 };
 

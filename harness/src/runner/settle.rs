@@ -40,9 +40,11 @@ impl<'a> Settler<'a> {
                 recorder.record(Event::Unhealthy { t: recorder.now(), healed, reason: None });
             })?;
             // What a reload has done, no waiting undoes.
-            let mut kinds = phase.faults.iter().flat_map(|fault| fault.kind.with_steps("")).map(|(_, kind)| kind);
+            let mut kinds =
+                phase.faults.iter().flat_map(|fault| fault.kind.with_steps("")).map(|(_, kind)| kind);
             let passes = |kind: &FaultKind| {
-                !matches!(kind, FaultKind::Sequence(_)) && (kind.lasts() || FaultKind::is_procedure(kind.name()))
+                !matches!(kind, FaultKind::Sequence(_))
+                    && (kind.lasts() || FaultKind::is_procedure(kind.name()))
             };
             let may_mend = self.is_served.get() && kinds.any(passes);
             let deadline = if may_mend { began + LIMIT } else { trial_end.min(began + LIMIT) };

@@ -33,7 +33,9 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         let mut supervisors = cluster.components().map(Component::supervisor).filter(|one| one.node == node);
         topology.is_spare(node) && supervisors.all(|one| !one.has_started())
     };
-    for (&node, host) in cluster.run.lab.hosts().iter().filter(|(node, _)| is_listed(**node) && !has_never_run(**node)) {
+    for (&node, host) in
+        cluster.run.lab.hosts().iter().filter(|(node, _)| is_listed(**node) && !has_never_run(**node))
+    {
         let etcd = match (statuses.get(&node), cluster.etcds.get(&node)) {
             (Some(status), _) => {
                 format!("{}, term {}", if status.leads() { "leader" } else { "follower" }, status.term)
@@ -44,7 +46,12 @@ pub(super) async fn describe(session: &Session) -> Result<String> {
         let (api, view) = apiserver(cluster, node, &servers).await.unwrap_or(("-", "-".to_owned()));
         writeln!(text, "{:<7} {:<16} {etcd:<18} {api:<10} {view}", node.to_string(), host.address)?;
     }
-    let spares: Vec<String> = topology.nodes().into_iter().filter(|&node| has_never_run(node)).map(|node| node.to_string()).collect();
+    let spares: Vec<String> = topology
+        .nodes()
+        .into_iter()
+        .filter(|&node| has_never_run(node))
+        .map(|node| node.to_string())
+        .collect();
     if !spares.is_empty() {
         writeln!(text, "can join: {}", spares.join(", "))?;
     }

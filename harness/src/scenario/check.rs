@@ -153,7 +153,9 @@ fn limit(metric: Metric, value: &str) -> Result<f64, String> {
         Unit::Seconds => value.parse::<Time>()?.0.as_nanos() as f64 / 1e9,
         Unit::Bytes => value.parse::<Size>()?.0 as f64,
         Unit::Fraction => value.parse::<Percent>()?.fraction(),
-        Unit::Cores => cores(value).ok_or_else(|| format!("expected cores, such as 0.5 or 500m, found `{value}`"))?,
+        Unit::Cores => {
+            cores(value).ok_or_else(|| format!("expected cores, such as 0.5 or 500m, found `{value}`"))?
+        }
         Unit::Count => value.parse::<u64>().map_err(|_| {
             format!("`{metric}` is a count, so it is compared with a whole number, not `{value}`")
         })? as f64,
@@ -167,7 +169,11 @@ fn cores(text: &str) -> Option<f64> {
         (_, Some(number)) => (number, 100.0),
         _ => (text, 1.0),
     };
-    number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / parts)
+    number
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .map(|number| number / parts)
 }
 
 impl Labels {

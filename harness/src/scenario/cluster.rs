@@ -219,6 +219,13 @@ impl Default for ClusterSpec {
 
 impl Default for Apiserver {
     fn default() -> Self {
-        Self { binary: None, version: None, image: None, args: Vec::new(), memory_limit: None, port: API_PORT }
+        Self {
+            binary: None,
+            version: None,
+            image: None,
+            args: Vec::new(),
+            memory_limit: None,
+            port: API_PORT,
+        }
     }
 }

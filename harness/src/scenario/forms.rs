@@ -5,7 +5,10 @@ use std::{fmt, marker::PhantomData, ops::Deref};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer, Serialize,
-    de::{self, DeserializeSeed, IntoDeserializer, Visitor, value::{MapAccessDeserializer, SeqAccessDeserializer}},
+    de::{
+        self, DeserializeSeed, IntoDeserializer, Visitor,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
 };
 
 /// Reads a map's key and checks it on the spot, so that an error points at the key itself.

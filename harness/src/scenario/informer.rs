@@ -58,7 +58,9 @@ impl FromStr for Followed {
         }
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
         if text.is_empty() || !text.chars().all(is_plain) {
-            return Err(format!("`{text}` is no resource\nwrite `pods`, `widgets.example.com` or a manifest's file"));
+            return Err(format!(
+                "`{text}` is no resource\nwrite `pods`, `widgets.example.com` or a manifest's file"
+            ));
         }
         Ok(Self::Plural(text.to_owned()))
     }

@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FieldPath, Followed, Informer, Node, ObjectName, Rate, Size, Time, forms::written_as_text, is_default, unknown};
+use super::{
+    FieldPath, Followed, Informer, Node, ObjectName, Rate, Size, Time, forms::written_as_text, is_default,
+    unknown,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -123,7 +123,11 @@ impl Metric {
                 Elections,
                 DbSize,
             ])
-            .chain([Program::ETCD, Program::APISERVER].into_iter().flat_map(|of| [Memory(of), Cpu(of), Restarts(of)]))
+            .chain(
+                [Program::ETCD, Program::APISERVER]
+                    .into_iter()
+                    .flat_map(|of| [Memory(of), Cpu(of), Restarts(of)]),
+            )
             .chain(Tool::CORE.map(Tool::program).map(Crashes))
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, VipGap, VipHolders, ExecFailures])
@@ -139,9 +143,8 @@ impl Metric {
     pub fn unit(self) -> Unit {
         use Metric::*;
         match self {
-            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless | VipGap | InformerStale => {
-                Unit::Seconds
-            }
+            Latency(_) | WatchLag(_) | WriteGap | Recovery | LeaseGap | ProgramLeaderless | VipGap
+            | InformerStale => Unit::Seconds,
             LbMemory | LbProjectedMemory | Memory(_) | DbSize => Unit::Bytes,
             Cpu(_) => Unit::Cores,
             ErrorRate => Unit::Fraction,
@@ -170,7 +173,9 @@ impl Metric {
     /// The program whose node the label `node` names.
     pub fn program(self) -> Program {
         match self {
-            Self::Crashes(program) | Self::Restarts(program) | Self::Memory(program) | Self::Cpu(program) => program,
+            Self::Crashes(program) | Self::Restarts(program) | Self::Memory(program) | Self::Cpu(program) => {
+                program
+            }
             Self::LeaderChanges | Self::Elections | Self::DbSize => Program::ETCD,
             _ => Program::APISERVER,
         }

@@ -146,7 +146,9 @@ impl Scenario {
     pub fn all_faults(&self) -> impl Iterator<Item = (String, &FaultKind)> {
         self.phases.iter().enumerate().flat_map(|(number, phase)| {
             let faults = phase.faults.iter().enumerate();
-            faults.flat_map(move |(index, fault)| fault.kind.with_steps(&format!("phases/{number}/faults/{index}")))
+            faults.flat_map(move |(index, fault)| {
+                fault.kind.with_steps(&format!("phases/{number}/faults/{index}"))
+            })
         })
     }
 

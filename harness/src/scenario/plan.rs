@@ -111,7 +111,9 @@ impl Plan {
         validate_objects::plan(&plan).map_err(|refusal| reader.refuse(refusal))?;
         plan.warn_of_mistakes(overrides, |name| used.contains(name));
         let has_binary = Tool::all().any(|tool| tool.keys(&plan.scenario.cluster).binary.is_some())
-            || plan.scenario.has_fault(|kind| matches!(kind, FaultKind::Restart(keys) if keys.binary.is_some()));
+            || plan
+                .scenario
+                .has_fault(|kind| matches!(kind, FaultKind::Restart(keys) if keys.binary.is_some()));
         let has_files = has_binary
             || plan.scenario.runs_commands()
             || plan.templates.len() + plan.appends.len() + plan.manifests.len() > 0;

@@ -71,7 +71,8 @@ impl Tool {
     pub const CORE: [Self; 3] = [Self::Etcd, Self::Apiserver, Self::Haproxy];
     pub const CONTROLLERS: [Self; 2] = [Self::ControllerManager, Self::Scheduler];
     /// Those that kubeadm runs as static pods, in the order in which they start.
-    pub const CONTROL_PLANE: [Self; 4] = [Self::Etcd, Self::Apiserver, Self::ControllerManager, Self::Scheduler];
+    pub const CONTROL_PLANE: [Self; 4] =
+        [Self::Etcd, Self::Apiserver, Self::ControllerManager, Self::Scheduler];
     const BALANCERS: [Self; 3] = [Self::Haproxy, Self::Nginx, Self::Envoy];
     /// Those that are installed only when they are needed or asked for.
     pub const EXTRAS: [Self; 3] = [Self::Nginx, Self::Envoy, Self::Keepalived];

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterSpec, FaultKind, Group, MAX_CONTROL_PLANES, IpFamily, Node, Program, Scenario, Selector};
+use super::{ClusterSpec, FaultKind, Group, IpFamily, MAX_CONTROL_PLANES, Node, Program, Scenario, Selector};
 
 /// The name of each node's interface.
 pub const INTERFACE: &str = "eth0";
@@ -63,9 +63,14 @@ impl Topology {
 
     /// Like the first of its name. It does nothing for a node that is there, or that could not join.
     fn add_spare(&mut self, node: Node) {
-        let model = self.machines.iter().find(|machine| machine.node.is_like(node) && !machine.groups.is_empty());
+        let model =
+            self.machines.iter().find(|machine| machine.node.is_like(node) && !machine.groups.is_empty());
         let is_new = !self.nodes().contains(&node) && node.number() <= HIGHEST_SPARE;
-        self.machines.extend(model.filter(|_| is_new).map(|model| Machine { node, is_spare: true, ..model.clone() }));
+        self.machines.extend(model.filter(|_| is_new).map(|model| Machine {
+            node,
+            is_spare: true,
+            ..model.clone()
+        }));
     }
 
     pub fn is_spare(&self, node: Node) -> bool {
@@ -121,7 +126,12 @@ impl Topology {
     }
 
     pub fn add(&mut self, node: Node, groups: &[Group], programs: &[Program]) {
-        self.machines.push(Machine { node, groups: groups.to_vec(), programs: programs.to_vec(), is_spare: false });
+        self.machines.push(Machine {
+            node,
+            groups: groups.to_vec(),
+            programs: programs.to_vec(),
+            is_spare: false,
+        });
     }
 
     /// With this many workers, and never more.

@@ -81,7 +81,8 @@ fn restores(scenario: &Scenario) -> Checked {
         match kind {
             FaultKind::Snapshot(keys) => _ = taken.insert(&keys.name),
             FaultKind::Restore(Restore { name, .. }) => {
-                let message = format!("no snapshot `{name}` comes before this\nadd `snapshot: {{name: {name}}}` above");
+                let message =
+                    format!("no snapshot `{name}` comes before this\nadd `snapshot: {{name: {name}}}` above");
                 require(taken.contains(name), path + "/name", message)?;
             }
             _ => {}
@@ -151,7 +152,11 @@ fn cluster(cluster: &ClusterSpec, topology: &Topology) -> Checked {
     }
     if let Some(Liveness { period, timeout, .. }) = cluster.liveness.0 {
         for (key, time) in [("period", period), ("timeout", timeout)] {
-            require(time >= Time::micros(100_000), format!("liveness/{key}"), format!("`{key}` is at least 100ms"))?;
+            require(
+                time >= Time::micros(100_000),
+                format!("liveness/{key}"),
+                format!("`{key}` is at least 100ms"),
+            )?;
         }
     }
     under("load_balancer", validate_balancer::keys(&cluster.load_balancer, topology))
@@ -200,9 +205,11 @@ fn load(load: &Load, scenario: &Scenario, topology: &Topology) -> Checked {
         Load::Watch(watch) => under("watch", few("count", watch.count.get()).and(via(watch.via))),
         Load::Informer(informer) => under("informer", {
             let message = "these informers have nothing to follow\ngive `resource`, or add a `requests` load that writes";
-            few("count", informer.count.get())
-                .and(via(informer.via))
-                .and(require(informer.resource.is_some() || scenario.watched().is_some(), "", message))
+            few("count", informer.count.get()).and(via(informer.via)).and(require(
+                informer.resource.is_some() || scenario.watched().is_some(),
+                "",
+                message,
+            ))
         }),
         Load::Lease(lease) => under("lease", {
             let Lease { duration, renew_deadline, retry, .. } = *lease;

@@ -25,14 +25,17 @@ impl EtcdTools {
     /// Beside an etcd, or else wherever they are found.
     pub fn find(etcd: Option<&Path>) -> Self {
         let real = etcd.and_then(|path| Some(executable(path).ok()?.0));
-        let beside = |name: &str| real.as_ref().map(|real| real.with_file_name(name)).filter(|path| path.is_file());
+        let beside =
+            |name: &str| real.as_ref().map(|real| real.with_file_name(name)).filter(|path| path.is_file());
         let etcdctl = beside("etcdctl").or_else(|| which("etcdctl"));
         let for_snapshots = beside("etcdutl").or_else(|| beside("etcdctl")).or_else(|| which("etcdutl"));
         Self { for_snapshots: for_snapshots.or(etcdctl.clone()), etcdctl }
     }
 
     pub fn for_snapshots(&self) -> Result<&Path> {
-        self.for_snapshots.as_deref().with_context(|| format!("snapshots need etcdutl, which this host lacks\n{REMEDY}"))
+        self.for_snapshots
+            .as_deref()
+            .with_context(|| format!("snapshots need etcdutl, which this host lacks\n{REMEDY}"))
     }
 
     pub fn require_bump(&self) -> Result<()> {

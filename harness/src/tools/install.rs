@@ -54,7 +54,8 @@ struct Installer<'a> {
 
 /// Tries every program, and reports each step and each outcome.
 pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result<Found>)> {
-    let mut installer = Installer { only: wanted.method, keeps_default: wanted.keeps_default, step: &mut step, lock: None };
+    let mut installer =
+        Installer { only: wanted.method, keeps_default: wanted.keeps_default, step: &mut step, lock: None };
     let before = find(Tool::Apiserver).ok().map(|found| found.version);
     let need = wanted.kubernetes.clone().map_or(Need::Any, Need::Exactly);
     let apiserver = installer.provide(Tool::Apiserver, &need, |version| need.allows(version));
@@ -84,7 +85,11 @@ pub fn install(wanted: &Wanted, mut step: impl FnMut(&str)) -> Vec<(Tool, Result
 
 /// Only this one, in any version.
 pub fn extra(program: Tool, mut step: impl FnMut(&str)) -> Result<Found> {
-    Installer { only: None, keeps_default: false, step: &mut step, lock: None }.provide(program, &Need::Any, |_| true)
+    Installer { only: None, keeps_default: false, step: &mut step, lock: None }.provide(
+        program,
+        &Need::Any,
+        |_| true,
+    )
 }
 
 impl Method {

@@ -110,10 +110,16 @@ pub fn find_for(plan: &Plan, program: Tool) -> Result<Found> {
 }
 
 /// The one that a `binary` or a `version` names. None without either.
-pub fn find_named(program: Tool, binary: Option<&PathBuf>, version: Option<&Version>, dir: &Path) -> Option<Result<Found>> {
+pub fn find_named(
+    program: Tool,
+    binary: Option<&PathBuf>,
+    version: Option<&Version>,
+    dir: &Path,
+) -> Option<Result<Found>> {
     let at = |binary: &PathBuf| {
-        let missing =
-            || format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display());
+        let missing = || {
+            format!("the scenario's `binary` for {program}, {}, is not an executable file", binary.display())
+        };
         inspect(program, resolve(binary, dir).with_context(missing)?)
     };
     version.map(|version| find_version(program, version)).or_else(|| binary.map(at))

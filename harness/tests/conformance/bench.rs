@@ -88,7 +88,10 @@ impl Bench {
     }
 
     pub async fn impair(&self, id: u32, from: Node, to: Node, port: Option<u16>, effect: Effect) {
-        self.network.impair(id, [(Route { from, to, port, larger_than: None }, effect)].into()).await.unwrap();
+        self.network
+            .impair(id, [(Route { from, to, port, larger_than: None }, effect)].into())
+            .await
+            .unwrap();
     }
 
     pub fn address(&self, (node, port): (Node, u16)) -> SocketAddr {

@@ -282,3 +282,37 @@ pub async fn a_change_leaves_nothing_of_the_old_effect(shaper: ShaperChoice) {
     assert_eq!(arrivals.0.len(), 200);
     assert_delay(arrivals.quantile(0.0), 20);
 }
+
+pub async fn only_packets_above_a_size_are_shaped_and_other_rules_add_to_that(shaper: ShaperChoice) {
+    for (family, headers) in [(IpFamily::Ipv4, 28), (IpFamily::Ipv6, 48)] {
+        let bench = Bench::new(shaper, family, true).await;
+        let above = |size| Route { from: A, to: B, port: None, larger_than: Some(size) };
+        bench.network.impair(1, [(above(300), delay(40))].into()).await.unwrap();
+        bench
+            .network
+            .impair(2, [(above(1000), Effect { loss: Percent::ALL, ..delay(0) })].into())
+            .await
+            .unwrap();
+        bench.impair(3, A, B, Some(2380), delay(80)).await;
+        for (size, port, expected) in [
+            (300, 0, Some(0.0)),
+            (301, 0, Some(40.0)),
+            (1000, 0, Some(40.0)),
+            (1001, 0, None),
+            (300, 2380, Some(80.0)),
+            (301, 2380, Some(120.0)),
+            (1500, 2380, None),
+        ] {
+            let linger = ms(300);
+            let arrivals =
+                bench.send(Flow { to: (B, port), size: size - headers, linger, ..flow(A, B, 15) }).await;
+            let least = (!arrivals.0.is_empty()).then(|| 40.0 * (arrivals.quantile(0.0) / 40.0).floor());
+            assert_eq!(least, expected, "{size} bytes to port {port} in {family:?}");
+        }
+        // The harness's own probes tell the sizes apart, and refute a loss that is not there.
+        let measured = bench.network.measure(&[above(1000), above(300)], || true).await.unwrap();
+        assert!(measured.iter().all(|one| one.is_as_expected()), "{measured:?}");
+        let expected = measured[0].expected.clone();
+        assert!(!chaos::lab::network::Measurement { expected, ..measured[1].clone() }.is_as_expected());
+    }
+}

@@ -30,6 +30,7 @@ macro_rules! suite {
 suite! {
     the_delay_asked_is_the_delay_measured,
     only_the_matching_destination_port_and_direction_are_shaped,
+    only_packets_above_a_size_are_shaped_and_other_rules_add_to_that,
     overlapping_faults_add_up_and_heal_alone,
     routes_that_share_a_lane_part_and_join_again,
     an_address_that_moves_meets_its_holders_rules,

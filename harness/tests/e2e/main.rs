@@ -12,6 +12,7 @@ mod external;
 mod faults;
 mod hosts;
 mod kinds;
+mod life;
 mod main_job;
 mod manifests;
 mod mishaps;

@@ -25,6 +25,7 @@ chaos inject '{reload: {}, every: 200ms}'
 sleep 1
 chaos heal
 chaos status
+chaos inject 'sequence: [snapshot: {}, run: {command: [etcdctl, member, list]}]'
 exit 42";
     let (place, _turn) = (Place::new().with("s.yaml", format!("{SMALL}phases: [{{for: 1h}}]")), turn());
     let ended = place.chaos(&["up", "s.yaml", "--out", "out", "--", "sh", "-c", script]);
@@ -35,6 +36,7 @@ exit 42";
         .prints("(20.0 ms asked)")
         .prints("cp1 10.213.0.11 frozen");
     ended.prints("fault 2: healed freeze etcd on cp1").prints("leader, term").prints("no fault is active");
+    ended.prints("can join: cp2").prints("a sequence of 2 steps: done");
     let summary: serde_json::Value = serde_json::from_str(&place.read("out/summary.json")).unwrap();
     assert!(
         summary["metrics"]["lb.reloads"].as_u64().unwrap() >= 2

@@ -89,7 +89,7 @@ fn every_built_in_is_listed_valid_and_the_same_once_copied_and_once_resolved() {
             .filter(|entry| entry.as_ref().unwrap().path().extension() == Some("yaml".as_ref()))
             .count()
     };
-    place.chaos(&["list"]).exits(0).prints("fail until they are fixed: graceful-restart-errors");
+    place.chaos(&["list"]).exits(0).prints("fail until they are fixed: certificate-expired");
     assert_eq!(listed.as_array().unwrap().len(), count("scenarios") + count("scenarios/incidents"));
     for name in listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()) {
         let built_in = place.chaos(&["validate", name, "--json"]).exits(0).json();
@@ -138,7 +138,7 @@ fn the_schema_and_the_reference_know_every_key_and_metric() {
             .iter()
             .all(|key| found.contains(&key.to_string()))
     );
-    let docs: String = ["scenarios", "checks", "your-program"]
+    let docs: String = ["scenarios", "checks", "your-program", "life"]
         .map(|page| fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap())
         .concat();
     let metrics = chaos::scenario::Metric::all()

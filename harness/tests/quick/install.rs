@@ -110,6 +110,10 @@ fn etcd_follows_kubernetes_and_each_version_stays_for_a_scenario_to_pick() {
     chaos("tools install --kubernetes 1.31").exits(0).prints("etcd 3.5.30");
     log.lock().unwrap().clear();
     chaos("tools install --kubernetes 1.34").exits(0).prints("etcd 3.6.5").prints("kube-apiserver 1.34.9");
+    chaos("tools install --kubernetes 1.31 --keep-default")
+        .exits(0)
+        .prints("etcd 3.6.5")
+        .prints("versions/kube-apiserver-1.31");
     chaos("tools install --etcd 3.4")
         .exits(0)
         .complains("with etcd 3.6, and this is 3.4.23, which has ended");

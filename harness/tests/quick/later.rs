@@ -44,7 +44,7 @@ fn what_could_bear_on_a_check_keeps_the_run_from_passing() {
         (report(|story| _ = story.request(11.0, 0.1, json!({"outcome": "cut"}))), "with the outcome `cut`"),
         (with_scenario(|scenario| scenario["checks"] = json!(["dns.gap < 1s"])), "`checks.0`"),
         (with_scenario(|scenario| scenario["phases"][1]["faults"] = faults), "`phases.1.faults.0.flood`"),
-        (with_scenario(|scenario| scenario["load"]["cache"] = json!({"informer": {}})), "`load.cache"),
+        (with_scenario(|scenario| scenario["load"]["cache"] = json!({"scanner": {}})), "`load.cache"),
         (
             with_scenario(|scenario| scenario["load"]["api"]["requests"]["burst"] = json!([])),
             "requests.burst`",

@@ -11,6 +11,7 @@ mod hostile;
 mod install;
 mod jinja;
 mod later;
+mod life;
 mod properties;
 mod reports;
 #[path = "../support/story.rs"]

@@ -22,7 +22,12 @@ fn node() -> impl Strategy<Value = Node> {
 }
 
 fn route() -> impl Strategy<Value = Route> {
-    (node(), node(), option::of(1u16..3)).prop_map(|(from, to, port)| Route { from, to, port, larger_than: None })
+    (node(), node(), option::of(1u16..3)).prop_map(|(from, to, port)| Route {
+        from,
+        to,
+        port,
+        larger_than: None,
+    })
 }
 
 /// As one fault gives it: one effect, and one port or none.
@@ -116,7 +121,7 @@ proptest! {
         let pairs = [labels.load.as_ref().map(|load| format!("load{gap}={gap}{load}")), labels.node.map(|node| format!("node={node}"))];
         let pairs = pairs.into_iter().flatten().collect::<Vec<_>>().join(&format!(",{gap}"));
         let braces = if pairs.is_empty() { String::new() } else { format!("{{{pairs}}}") };
-        let (unit, scale) = match metric.unit() { Unit::Count => ("", 1.0), Unit::Seconds => ("m", 60.0), Unit::Bytes => ("KiB", 1024.0), Unit::Fraction => ("%", 0.01) };
+        let (unit, scale) = match metric.unit() { Unit::Count | Unit::Cores => ("", 1.0), Unit::Seconds => ("m", 60.0), Unit::Bytes => ("KiB", 1024.0), Unit::Fraction => ("%", 0.01) };
         let sign = ["<", "<=", "==", "!=", ">=", ">"][op];
         let check: Check = format!("{metric}{braces}{gap}{sign}{gap}{limit}{unit}").parse().unwrap();
         prop_assert_eq!((check.metric, &check.labels), (metric, &labels));

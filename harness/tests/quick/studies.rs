@@ -132,7 +132,7 @@ fn a_search_says_when_there_is_no_edge_or_no_verdict() {
 
 fn rules(break_quorum: bool) -> Exploration {
     Exploration {
-        kinds: FaultKind::NAMES.iter().map(|&kind| kind.into()).collect(),
+        kinds: FaultKind::DRAWN.iter().map(|&kind| kind.into()).collect(),
         max_faults: 6,
         break_quorum,
     }
@@ -168,7 +168,7 @@ fn schedules_are_valid_follow_their_seed_and_spare_a_quorum_unless_told_otherwis
         kinds.extend(drawn.faults().map(FaultKind::name));
         broken += usize::from(2 * taken_out(&schedule::draw(&base, &rules(true), seed)).len() >= count);
     }
-    assert_eq!(kinds.len(), FaultKind::NAMES.len());
+    assert_eq!(kinds.len(), FaultKind::DRAWN.len());
     assert!(broken > 50);
 }
 
@@ -210,7 +210,7 @@ fn shrinking_keeps_the_two_faults_that_matter_and_shortens_them() {
 fn each_incident_names_its_report_its_check_and_a_fix_that_applies_and_is_in_the_docs() {
     let (place, docs) = (Place::new(), std::fs::read_to_string(repository("docs/incidents.md")).unwrap());
     let incidents = Source::find("incidents").unwrap();
-    assert_eq!(incidents.len(), 11);
+    assert_eq!(incidents.len(), 25);
     for Source { label, text, .. } in incidents {
         let header =
             |name: &str| text.lines().find_map(|line| line.strip_prefix(&format!("# {name}: "))).unwrap();

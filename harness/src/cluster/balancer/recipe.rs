@@ -51,7 +51,8 @@ impl Recipe {
 
     /// Whether it asks for anything but every control plane, with the weight that its file gives.
     pub fn changes_servers(&self, plan: &Plan) -> bool {
-        plan.topology.founders(Group::ControlPlanes).iter().any(|node| !self.backends.contains(node)) || !self.weights.is_empty()
+        plan.topology.founders(Group::ControlPlanes).iter().any(|node| !self.backends.contains(node))
+            || !self.weights.is_empty()
     }
 
     pub fn name(&self) -> String {

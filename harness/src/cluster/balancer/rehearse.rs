@@ -27,9 +27,17 @@ pub fn rehearse(plan: &Plan, fits: bool, hosts: &IndexMap<String, Node>) -> Resu
         });
         let last = &recipes[recipes.len() - 1];
         // What roles will mean is not known yet, so any node that could have a weight is taken to be a backend.
-        let joined = keys.backends.iter().flatten().flat_map(|&one| plan.topology.candidates(one, Group::ControlPlanes));
+        let joined = keys
+            .backends
+            .iter()
+            .flatten()
+            .flat_map(|&one| plan.topology.candidates(one, Group::ControlPlanes));
         let backends: BTreeSet<Node> = last.backends.iter().copied().chain(joined).collect();
-        let next = Recipe { backends: Vec::from_iter(backends), weights: named.collect(), ..last.clone().changed(plan, keys) };
+        let next = Recipe {
+            backends: Vec::from_iter(backends),
+            weights: named.collect(),
+            ..last.clone().changed(plan, keys)
+        };
         if fits && let Some(why) = refusal_to_reload(last, &next, scenario, &addresses)? {
             return Err(plan.blame(&path, why));
         }

@@ -66,7 +66,8 @@ impl Pki {
 
     /// As a node's apiserver would dial etcd now.
     pub fn apiserver_as_client(&self, node: Node) -> Result<Tls> {
-        let (_, own) = self.servers.iter().find(|(owner, _)| *owner == node).context("it has no certificate")?;
+        let (_, own) =
+            self.servers.iter().find(|(owner, _)| *owner == node).context("it has no certificate")?;
         let certificate = CertificateDer::from_pem_file(self.file_on(node, Certificate::Client))?;
         let identity = Identity { certificate, key: own.key.clone_key(), expired: None };
         Ok(self.timeless(identity.config(self.roots.clone())?, Http::One))

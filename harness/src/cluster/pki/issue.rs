@@ -1,6 +1,13 @@
 //! The run's own certificate authority. Its keys are ECDSA, which is quick.
 
-use std::{cell::RefCell, fs, path::Path, rc::Rc, sync::Arc, time::{Duration, UNIX_EPOCH}};
+use std::{
+    cell::RefCell,
+    fs,
+    path::Path,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use anyhow::{Context, Result};
 use rcgen::{
@@ -9,7 +16,10 @@ use rcgen::{
 };
 use tokio_rustls::rustls::{RootCertStore, pki_types::PrivateKeyDer};
 
-use super::{ETCD_AUTHORITY, Identity, LOAD_GROUP, Pki, expire::{SPARE, spare}};
+use super::{
+    ETCD_AUTHORITY, Identity, LOAD_GROUP, Pki,
+    expire::{SPARE, spare},
+};
 use crate::{
     lab::Backend,
     scenario::{Certificate, Group, Node, ObjectName, Program, SERVICE_NAMES, Tool, Topology},

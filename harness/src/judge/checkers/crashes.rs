@@ -58,7 +58,8 @@ impl Checker for Crashes {
 
     fn measure(&self, query: &Query<'_>, run: &Run) -> Option<Figure> {
         let has_probes = run.start.scenario.cluster.liveness.0.is_some() || run.start.backend == "attach";
-        let is_watched = matches!(query.metric, Metric::Crashes(_)) || (has_probes && matches!(query.metric, Metric::Restarts(_)));
+        let is_watched = matches!(query.metric, Metric::Crashes(_))
+            || (has_probes && matches!(query.metric, Metric::Restarts(_)));
         self.crashes.count(query, is_watched)
     }
 

@@ -48,8 +48,10 @@ impl Checker for Elections {
     }
 
     fn measure(&self, query: &Query<'_>, _: &Run) -> Option<Figure> {
-        let its = self.rises.iter().filter(|(t, node, _)| *node == query.labels.node && *t < query.window.end);
-        let counted = its.clone().filter(|(t, ..)| *t >= query.window.start && !query.slows(&(*t - ELECTION..*t)));
+        let its =
+            self.rises.iter().filter(|(t, node, _)| *node == query.labels.node && *t < query.window.end);
+        let counted =
+            its.clone().filter(|(t, ..)| *t >= query.window.start && !query.slows(&(*t - ELECTION..*t)));
         let was_seen = query.metric == Metric::Elections && its.count() > 0;
         was_seen.then(|| Figure::count(counted.map(|(.., rise)| *rise as usize).sum()))
     }
@@ -69,7 +71,14 @@ mod tests {
 
     #[test]
     fn each_term_counts_once_however_many_members_reach_it() {
-        let seen = [(9.0, "cp1", 2), (9.0, "cp2", 2), (11.0, "cp2", 5), (12.0, "cp1", 6), (12.0, "cp2", 6), (13.0, "cp4", 6)];
+        let seen = [
+            (9.0, "cp1", 2),
+            (9.0, "cp2", 2),
+            (11.0, "cp2", 5),
+            (12.0, "cp1", 6),
+            (12.0, "cp2", 6),
+            (13.0, "cp4", 6),
+        ];
         let judged = terms("etcd.elections == 0", &seen).end().judge();
         assert_eq!(judged.fails_on("etcd.elections == 0").metric("etcd.elections"), 4.0);
         terms("etcd.elections{node=cp3} == 0", &seen).end().judge().is(Inconclusive);
@@ -79,7 +88,11 @@ mod tests {
     fn elections_after_a_restore_count_though_their_terms_are_low() {
         let mut story = terms("etcd.elections == 1", &[(9.0, "cp1", 9)]);
         story.restored(11.0, 2, false);
-        story.at(12.0, "term", json!({"node": "cp1", "term": 2})).at(13.0, "term", json!({"node": "cp1", "term": 3}));
+        story.at(12.0, "term", json!({"node": "cp1", "term": 2})).at(
+            13.0,
+            "term",
+            json!({"node": "cp1", "term": 3}),
+        );
         story.end().judge().is(Pass);
     }
 }

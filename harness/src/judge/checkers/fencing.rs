@@ -36,7 +36,10 @@ impl Checker for Fencing {
         let request = match event {
             Event::Holder { t, version, .. } => return self.see(*t, run.timeline.in_order(*version)),
             Event::ProgramRequest(request) if request.call.as_ref().is_some_and(ApiCall::is_write) => {
-                &ProgramRequest { version: request.version.map(|version| run.timeline.in_order(version)), ..*request.clone() }
+                &ProgramRequest {
+                    version: request.version.map(|version| run.timeline.in_order(version)),
+                    ..*request.clone()
+                }
             }
             _ => return,
         };

@@ -37,7 +37,9 @@ impl Checker for Informers {
         let seen = self.loads.entry(load.clone()).or_default();
         match *what {
             Informed::Synced => seen.synced.push(*t),
-            Informed::Relists { ref reason, .. } => self.relists.add(*t, Metric::InformerRelists, Labels::of_load(load), reason),
+            Informed::Relists { ref reason, .. } => {
+                self.relists.add(*t, Metric::InformerRelists, Labels::of_load(load), reason)
+            }
             Informed::Stale { since, until } => seen.stale.push(since..until),
             Informed::Closed { wrong, since, ref example } => {
                 seen.closed.push((*t, since));
@@ -57,15 +59,20 @@ impl Checker for Informers {
         if !matches!(query.metric, Metric::InformerRelists | Metric::InformerStale) {
             return None;
         }
-        let runs = |load: &Load| run.phases().any(|phase| query.scope.includes(phase) && load.runs_in(run.phase_name(phase)));
+        let runs = |load: &Load| {
+            run.phases().any(|phase| query.scope.includes(phase) && load.runs_in(run.phase_name(phase)))
+        };
         let loads = run.start.scenario.load.iter();
-        let selected = loads.filter(|(name, load)| matches!(load, Load::Informer(_)) && query.labels.selects_load(name) && runs(load));
+        let selected = loads.filter(|(name, load)| {
+            matches!(load, Load::Informer(_)) && query.labels.selects_load(name) && runs(load)
+        });
         let all: Vec<&Seen> = selected.map(|(name, _)| self.loads.get(name)).collect::<Option<_>>()?;
         if query.metric == Metric::InformerStale {
             return all.iter().map(|seen| seen.staleness(query, run)).reduce(Figure::max);
         }
         // One that never listed could not list again.
-        let had_listed = !all.is_empty() && all.iter().all(|seen| seen.synced.iter().any(|t| *t < query.window.end));
+        let had_listed =
+            !all.is_empty() && all.iter().all(|seen| seen.synced.iter().any(|t| *t < query.window.end));
         self.relists.count_except(query, had_listed, |relist| query.voids(relist.t))
     }
 
@@ -76,9 +83,14 @@ impl Checker for Informers {
             let relists = self.relists.within(Metric::InformerRelists, &window);
             let first = relists.clone().next()?;
             let times = count(relists.count(), "time");
-            Some(format!("Informers had to list again {times}, first {}: {}", run.faults.moment(first.t), first.note))
+            Some(format!(
+                "Informers had to list again {times}, first {}: {}",
+                run.faults.moment(first.t),
+                first.note
+            ))
         });
-        for (name, _) in run.start.scenario.load.iter().filter(|(_, load)| matches!(load, Load::Informer(_))) {
+        for (name, _) in run.start.scenario.load.iter().filter(|(_, load)| matches!(load, Load::Informer(_)))
+        {
             notes.caveats.extend(run.errors_that_no_check_counts(&Labels::of_load(name)));
         }
     }
@@ -113,7 +125,8 @@ mod tests {
         let load = "{api: {requests: {}}, caches: {informer: {}}}";
         let mut story = Story::new(&format!("{{load: {load}, phases: [{{for: 5s, checks: ['{check}']}}]}}"));
         story.request(10.0, 0.001, json!({"verb": "get"}));
-        told.iter().for_each(|(t, what)| _ = story.at(*t, "informer", json!({"load": "caches", "what": what})));
+        told.iter()
+            .for_each(|(t, what)| _ = story.at(*t, "informer", json!({"load": "caches", "what": what})));
         story.end().judge()
     }
 
@@ -126,7 +139,9 @@ mod tests {
         let stale = |since: f64, until: f64| (until, json!({"stale": {"since": since, "until": until}}));
         judge("informer.stale < 2s", &[stale(5.0, 11.0), closed(None)]).is(Pass);
         judge("informer.stale < 2s", &[stale(11.0, 14.0), closed(None)]).fails_on("informer.stale < 2s");
-        judge("informer.stale < 60s", &[closed(Some(14.0))]).fails_on("informer.stale < 60s").finds("1 cache wrong. One lacked a");
+        judge("informer.stale < 60s", &[closed(Some(14.0))])
+            .fails_on("informer.stale < 60s")
+            .finds("1 cache wrong. One lacked a");
         judge("informer.stale < 2s", &[stale(11.0, 12.0)]).is(Inconclusive);
     }
 

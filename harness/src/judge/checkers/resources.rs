@@ -36,7 +36,8 @@ impl Run {
     pub fn usage(&self, metric: Metric) -> Vec<(Micros, f64)> {
         let mut highest = BTreeMap::<Micros, f64>::new();
         let readings = self.checker::<Resources>().of(metric, None).flatten();
-        for (time, value) in readings.filter_map(|reading| Some((reading.span.start, reading.value(metric)?))) {
+        for (time, value) in readings.filter_map(|reading| Some((reading.span.start, reading.value(metric)?)))
+        {
             highest.entry(time).and_modify(|known| *known = known.max(value)).or_insert(value);
         }
         highest.into_iter().collect()
@@ -45,7 +46,9 @@ impl Run {
 
 impl Resources {
     fn of(&self, metric: Metric, node: Option<Node>) -> impl Iterator<Item = &Vec<Reading>> {
-        let is_meant = move |&(program, on): &(Program, Node)| program == metric.program() && node.is_none_or(|node| node == on);
+        let is_meant = move |&(program, on): &(Program, Node)| {
+            program == metric.program() && node.is_none_or(|node| node == on)
+        };
         self.0.iter().filter(move |(key, _)| is_meant(key)).map(|(_, readings)| readings)
     }
 }
@@ -64,14 +67,20 @@ impl Checker for Resources {
                 }
             }
             Event::OutOfMemory { t, program, node, memory, .. } => {
-                self.0.entry((program, node)).or_default().push(Reading { span: t..t, memory, cores: 0.0, db_size: 0 });
+                self.0.entry((program, node)).or_default().push(Reading {
+                    span: t..t,
+                    memory,
+                    cores: 0.0,
+                    db_size: 0,
+                });
             }
             _ => {}
         }
     }
 
     fn measure(&self, query: &Query<'_>, run: &Run) -> Option<Figure> {
-        let metric = Some(query.metric).filter(|metric| matches!(metric, Metric::Memory(_) | Metric::Cpu(_) | Metric::DbSize))?;
+        let metric = Some(query.metric)
+            .filter(|metric| matches!(metric, Metric::Memory(_) | Metric::Cpu(_) | Metric::DbSize))?;
         let played = run.timeline.played();
         let of_node = |readings: &Vec<Reading>| {
             let readings = readings.iter().filter(|reading| query.overlaps(&reading.span));
@@ -112,7 +121,13 @@ mod tests {
 
     #[test]
     fn memory_and_size_are_the_peak_and_cpu_the_mean_of_the_highest_node() {
-        for (metric, limit) in [("apiserver.memory", "3MiB"), ("etcd.memory", "3MiB"), ("etcd.db_size", "3KiB"), ("apiserver.cpu", "400m"), ("etcd.cpu", "0.4")] {
+        for (metric, limit) in [
+            ("apiserver.memory", "3MiB"),
+            ("etcd.memory", "3MiB"),
+            ("etcd.db_size", "3KiB"),
+            ("apiserver.cpu", "400m"),
+            ("etcd.cpu", "0.4"),
+        ] {
             judge(&format!("{metric} < {limit}")).fails_on(&format!("{metric} < {limit}"));
             judge(&format!("{metric} <= {limit}")).is(Pass);
             judge(&format!("{metric}{{node=cp1}} < {limit}")).is(Pass);

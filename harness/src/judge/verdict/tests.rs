@@ -17,6 +17,8 @@ fn eventful(check: &str) -> Story {
     scenario["load"]["c"] = json!({"converge": {"resource": "w.yaml"}});
     scenario["programs"] = json!({"op": {"command": ["sh"], "replicas": 2, "lease": "a/lock"}});
     scenario["verify"] = json!(["false"]);
+    scenario["load"]["i"] = json!({"informer": {}});
+    scenario["cluster"]["liveness"] = json!(true);
     let exit = json!({"status": 1, "last_words": []});
     let watch = |what| json!({"load": "w", "watcher": 0, "node": "cp1", "what": what});
     story
@@ -50,6 +52,20 @@ fn eventful(check: &str) -> Story {
         .at(15.0, "verified", json!({"command": "false", "exit": exit}));
     for (t, what) in [(10.0, "acquired"), (13.0, "lost")] {
         story.at(t, "lease", json!({"load": "l", "candidate": 0, "what": what}));
+    }
+    let closed = json!({"closed": {"wrong": 0}});
+    for what in [
+        json!({"relists": {"informer": 0, "reason": "410"}}),
+        json!({"stale": {"since": 11, "until": 12}}),
+        closed,
+    ] {
+        story.at(13.0, "informer", json!({"load": "i", "what": what}));
+    }
+    for (program, name, term) in [("etcd", "etcd", 2), ("apiserver", "kube-apiserver", 3)] {
+        let usage = json!({"program": program, "node": "cp1", "memory": 1, "cpu": 0.5, "db_size": 1});
+        let probed = json!({"stopped": 12.0, "program": name, "node": "cp1", "killed_for": "a probe", "last_words": []});
+        story.at(12.0, "usage", json!({"since": 11, "of": [usage]})).at(12.0, "pod_stopped", probed);
+        story.at(12.0, "term", json!({"node": "cp1", "term": term}));
     }
     for program in crate::scenario::Tool::CORE.map(crate::scenario::Tool::program) {
         story.at(13.0, "stopped", json!({"program": program, "node": "cp1", "asked": false, "exit": exit}));

@@ -106,7 +106,10 @@ impl Probes {
                     let to = receiver.local_addr()?;
                     let headers = if to.is_ipv4() { 28 } else { 48 };
                     let mut probe = origin.elapsed().as_nanos().to_le_bytes().to_vec();
-                    probe.resize(route.larger_than.map_or(probe.len(), |size| usize::from(size) + 1 - headers), 0);
+                    probe.resize(
+                        route.larger_than.map_or(probe.len(), |size| usize::from(size) + 1 - headers),
+                        0,
+                    );
                     sender.send_to(&probe, to).await?;
                     tokio::task::yield_now().await;
                 }

@@ -76,7 +76,9 @@ impl Rules {
                 }
             }
             let next = routes.range(route..).nth(1).filter(|next| next.any_size() == route.any_size());
-            let sizes = route.larger_than.map(|above| (above, next.and_then(|next| next.larger_than).unwrap_or(u16::MAX)));
+            let sizes = route
+                .larger_than
+                .map(|above| (above, next.and_then(|next| next.larger_than).unwrap_or(u16::MAX)));
             let own = Bundle { from: route.from, to: [route.to].into(), port: route.port, sizes };
             // A rate is each link's own.
             let shared = rules.iter_mut().filter(|_| effect.rate.is_none()).find(|(bundle, theirs, ids)| {
@@ -101,7 +103,8 @@ impl Rules {
 
 /// With a route for each port at each size that a fault on all ports singles out, since a port's rule comes first.
 fn split(mut routes: BTreeSet<Route>) -> BTreeSet<Route> {
-    let sized: Vec<Route> = routes.iter().copied().filter(|route| route.port.is_none() && route.larger_than.is_some()).collect();
+    let sized: Vec<Route> =
+        routes.iter().copied().filter(|route| route.port.is_none() && route.larger_than.is_some()).collect();
     for wide in sized {
         let same_link = routes.iter().filter(|route| (route.from, route.to) == (wide.from, wide.to));
         let ports: Vec<Option<u16>> = same_link.map(|route| route.port).collect();
@@ -127,7 +130,8 @@ mod tests {
 
     fn among(count: u16, effect: &Effect) -> Impairment {
         let nodes = || (1..=count).map(Node::worker);
-        let routes = nodes().flat_map(|from| nodes().map(move |to| Route { from, to, port: None, larger_than: None }));
+        let routes =
+            nodes().flat_map(|from| nodes().map(move |to| Route { from, to, port: None, larger_than: None }));
         routes.filter(|route| route.from != route.to).map(|route| (route, effect.clone())).collect()
     }
 

@@ -155,7 +155,8 @@ impl Lane {
     /// The keys of which a packet of the lane's sizes matches one set.
     fn lengths(&self, protocol: i32) -> Vec<Vec<TcU32Key>> {
         let Some((above, up_to)) = self.sizes else { return vec![Vec::new()] };
-        let (offset, shift, header) = if protocol == libc::ETH_P_IP { (0, 0, 0) } else { (4, 16, IPV6_HEADER) };
+        let (offset, shift, header) =
+            if protocol == libc::ETH_P_IP { (0, 0, 0) } else { (4, 16, IPV6_HEADER) };
         let blocks = aligned_blocks(u32::from(above - header) + 1, u32::from(up_to - header) + 1);
         blocks.into_iter().map(|(start, mask)| vec![key(offset, start << shift, mask << shift)]).collect()
     }

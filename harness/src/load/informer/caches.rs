@@ -47,7 +47,8 @@ const ABSENT: Entry = Entry { state: 0, wrong_since: RIGHT };
 impl Caches {
     /// So many empty caches take the place of any that there were.
     pub fn open(&mut self, count: usize, now: Micros) {
-        let entry = |object: &Object| if object.state == 0 { ABSENT } else { Entry { state: 0, wrong_since: now } };
+        let entry =
+            |object: &Object| if object.state == 0 { ABSENT } else { Entry { state: 0, wrong_since: now } };
         self.caches = vec![self.objects.iter().map(entry).collect(); count];
     }
 
@@ -67,7 +68,8 @@ impl Caches {
     /// Frees the places of objects that are gone everywhere. No index may be held meanwhile.
     pub fn sweep(&mut self) {
         self.indexes.retain(|_, &mut index| {
-            let is_gone = self.objects[index].state == 0 && self.caches.iter().all(|cache| cache[index].state == 0);
+            let is_gone =
+                self.objects[index].state == 0 && self.caches.iter().all(|cache| cache[index].state == 0);
             if is_gone {
                 self.objects[index] = Object::default();
                 self.free.push(index);
@@ -129,7 +131,9 @@ impl Caches {
 
     fn mark(&mut self, cache: usize, index: Index, since: Micros, now: Micros) {
         let before = std::mem::replace(&mut self.caches[cache][index].wrong_since, since);
-        if before < since && self.longest.as_ref().is_none_or(|longest| longest.end - longest.start < now - before) {
+        if before < since
+            && self.longest.as_ref().is_none_or(|longest| longest.end - longest.start < now - before)
+        {
             self.longest = Some(before..now);
         }
     }

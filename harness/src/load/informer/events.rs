@@ -72,8 +72,19 @@ impl Events {
                 Some((_, Decoded::Status(status))) => {
                     return Ok(Some(Event::Error { code: status.code as u16, message: status.message }));
                 }
-                Some((kind, Decoded::Object(protobuf::ObjectMeta { name, namespace, resource_version, annotations, .. }))) => {
-                    return Ok(Some(Annotated { name, namespace, resource_version, annotations }.event(&kind)));
+                Some((
+                    kind,
+                    Decoded::Object(protobuf::ObjectMeta {
+                        name,
+                        namespace,
+                        resource_version,
+                        annotations,
+                        ..
+                    }),
+                )) => {
+                    return Ok(Some(
+                        Annotated { name, namespace, resource_version, annotations }.event(&kind),
+                    ));
                 }
                 None if pending.is_empty() => *pending = Vec::new(),
                 None => {}

@@ -10,7 +10,10 @@ mod truth;
 use std::{rc::Rc, time::Duration};
 
 use anyhow::{Result, ensure};
-use tokio::{task::JoinSet, time::{Instant, sleep}};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
 use self::{reflector::Reflector, truth::Subject};
 use super::store::Store;
@@ -41,7 +44,12 @@ pub struct Informers {
 }
 
 impl Informers {
-    pub async fn prepare(cluster: &Rc<Cluster>, load: &str, keys: &Informer, watched: Option<&Store>) -> Result<Self> {
+    pub async fn prepare(
+        cluster: &Rc<Cluster>,
+        load: &str,
+        keys: &Informer,
+        watched: Option<&Store>,
+    ) -> Result<Self> {
         let endpoint = cluster.api_for_load(load, keys.via, User::User, Http::Two).await?;
         Ok(Self {
             subject: Subject::find(keys.resource.as_ref(), watched, cluster).await?.into(),
@@ -72,8 +80,15 @@ impl Informers {
         for number in 0..self.keys.count.get() {
             let seed = derive_seed(run.plan.seed(), &format!("informer {} {number}", self.load));
             let client = Client::new(self.endpoint.clone());
-            let reflector =
-                Rc::new(Reflector::new(&self.load, number, client, self.subject.clone(), run.recorder.clone(), self.keys.streaming, seed));
+            let reflector = Rc::new(Reflector::new(
+                &self.load,
+                number,
+                client,
+                self.subject.clone(),
+                run.recorder.clone(),
+                self.keys.streaming,
+                seed,
+            ));
             self.reflectors.push(reflector);
         }
         let cluster = self.cluster.clone();
@@ -85,7 +100,8 @@ impl Informers {
         });
 
         let deadline = Instant::now() + if self.keys.during.is_empty() { SYNC_LIMIT } else { Duration::ZERO };
-        let behind = |started: &[Rc<Reflector>]| started.iter().filter(|one| one.version.get().is_none()).count();
+        let behind =
+            |started: &[Rc<Reflector>]| started.iter().filter(|one| one.version.get().is_none()).count();
         let wait_for = async |started: &[Rc<Reflector>], most: usize| {
             while behind(started) > most && Instant::now() < deadline {
                 sleep(Duration::from_millis(2)).await;
@@ -98,14 +114,19 @@ impl Informers {
         wait_for(&self.reflectors, 0).await;
         if self.keys.during.is_empty() && behind(&self.reflectors) > 0 {
             let count = behind(&self.reflectors);
-            run.recorder.caveat(format!("{count} of the informers of `{}` had not listed when the first phase began.", self.load));
+            run.recorder.caveat(format!(
+                "{count} of the informers of `{}` had not listed when the first phase began.",
+                self.load
+            ));
         }
     }
 
     /// Waits until the caches have caught up with what etcd has now, or would fail their checks in any case.
     pub async fn settle(&self) {
-        let is_its = |check: &&Check| check.metric == Metric::InformerStale && check.labels.selects_load(&self.load);
-        let limits = self.cluster.run.plan.scenario.all_checks().filter(is_its).map(|check| check.limit + 1.0);
+        let is_its =
+            |check: &&Check| check.metric == Metric::InformerStale && check.labels.selects_load(&self.load);
+        let limits =
+            self.cluster.run.plan.scenario.all_checks().filter(is_its).map(|check| check.limit + 1.0);
         let patience = limits.reduce(f64::max).map_or(LEAST_WAIT, Duration::from_secs_f64).min(MOST_WAIT);
         let began = self.now();
         let has_settled = async || {
@@ -122,7 +143,10 @@ impl Informers {
         let recorder = &cluster.run.recorder;
         let read = async || self.subject.read_from_leader(&self.cluster).await;
         if !in_haste && let Err(error) = eventually(LEAST_WAIT, read).await {
-            recorder.doubt(None, format!("The caches of `{}` could not be held to etcd at the end: {error:#}", self.load));
+            recorder.doubt(
+                None,
+                format!("The caches of `{}` could not be held to etcd at the end: {error:#}", self.load),
+            );
         }
         let ended = self.now();
         if !in_haste {
@@ -133,7 +157,8 @@ impl Informers {
         record_longest(&self.load, &self.subject, &self.cluster);
         let caches = &mut *self.subject.caches.borrow_mut();
         // In haste, what is only on its way is no mistake.
-        let wrong: Vec<_> = caches.wrong_before(if in_haste { ended - Micros::SECOND } else { ended }).collect();
+        let wrong: Vec<_> =
+            caches.wrong_before(if in_haste { ended - Micros::SECOND } else { ended }).collect();
         let first = wrong.iter().min();
         let what = Informed::Closed {
             wrong: wrong.len() as u16,
@@ -151,7 +176,11 @@ async fn report(load: &str, subject: &Subject, reflectors: &[Rc<Reflector>], clu
     loop {
         if !is_synced && reflectors.iter().all(|reflector| reflector.version.get().is_some()) {
             is_synced = true;
-            recorder.record(Event::Informer { t: recorder.now(), load: load.to_owned(), what: Informed::Synced });
+            recorder.record(Event::Informer {
+                t: recorder.now(),
+                load: load.to_owned(),
+                what: Informed::Synced,
+            });
         }
         sleep(if is_synced { TICK } else { TICK / 10 }).await;
         record_longest(load, subject, cluster);

@@ -59,7 +59,11 @@ enum Part {
 impl Metadata {
     /// As in etcd's keys.
     pub fn key(&self) -> String {
-        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.clone()
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
     }
 
     pub fn version(&self) -> Result<u64> {
@@ -69,7 +73,8 @@ impl Metadata {
 
 impl Page {
     pub fn new(is_protobuf: bool) -> Self {
-        let format = if is_protobuf { Format::Protobuf(Protobuf::default()) } else { Format::Json(Json::default()) };
+        let format =
+            if is_protobuf { Format::Protobuf(Protobuf::default()) } else { Format::Json(Json::default()) };
         Self { pending: BytesMut::new(), format, metadata: Metadata::default() }
     }
 
@@ -146,7 +151,8 @@ impl Protobuf {
             self.to_skip -= skipped;
             let Some((number, head, length)) = field(pending) else { return Ok(None) };
             if self.left_of_list == 0 {
-                (self.left_of_list, self.to_skip) = if number == 2 { (length, head) } else { (0, head + length) };
+                (self.left_of_list, self.to_skip) =
+                    if number == 2 { (length, head) } else { (0, head + length) };
                 continue;
             }
             let body = &pending[head..];
@@ -156,7 +162,8 @@ impl Protobuf {
                 Part::List(Metadata { resource_version, r#continue, ..Metadata::default() })
             } else {
                 // Every kind has its metadata first.
-                let Some(first) = field(body).and_then(|(_, head, length)| body.get(head..head + length)) else {
+                let Some(first) = field(body).and_then(|(_, head, length)| body.get(head..head + length))
+                else {
                     return Ok(None);
                 };
                 Part::Item(Metadata::decode(first)?)
@@ -209,7 +216,8 @@ mod tests {
             prost::encode_length_delimiter(body.len(), &mut bytes).unwrap();
             [&bytes, body].concat()
         };
-        let item = |metadata: &[Vec<u8>]| field(2, &[field(1, &metadata.concat()), field(2, &[0x12; 200])].concat());
+        let item =
+            |metadata: &[Vec<u8>]| field(2, &[field(1, &metadata.concat()), field(2, &[0x12; 200])].concat());
         let list = [
             field(1, &[field(2, b"7"), field(3, b"next")].concat()),
             item(&[field(1, b"a"), field(3, b"n"), field(6, b"5")]),

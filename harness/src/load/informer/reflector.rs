@@ -58,7 +58,8 @@ impl Backoff {
     const RESET: Duration = Duration::from_secs(120);
 
     fn step(&mut self, now: Instant) -> Duration {
-        let base = if now - std::mem::replace(&mut self.last, now) > Self::RESET { Self::FIRST } else { self.next };
+        let base =
+            if now - std::mem::replace(&mut self.last, now) > Self::RESET { Self::FIRST } else { self.next };
         self.next = (2 * base).min(Self::LONGEST);
         base.mul_f64(1.0 + self.random.f64())
     }
@@ -75,7 +76,9 @@ impl Watch {
     /// None where it has ended in a way that is no error.
     async fn next(&mut self) -> Result<Option<Event>, Failure> {
         let ended = match self.events.next().await {
-            Ok(Some(Event::Error { code, message })) => return Err(Failure::Status(code, format!("{code} {message}"))),
+            Ok(Some(Event::Error { code, message })) => {
+                return Err(Failure::Status(code, format!("{code} {message}")));
+            }
             Ok(Some(event)) => {
                 self.has_events = true;
                 return Ok(Some(event));
@@ -94,8 +97,17 @@ impl Watch {
 }
 
 impl Reflector {
-    pub fn new(load: &str, number: u16, client: Client, subject: Rc<Subject>, recorder: Recorder, streaming: bool, seed: u64) -> Self {
-        let backoff = Backoff { next: Backoff::FIRST, last: Instant::now(), random: fastrand::Rng::with_seed(seed) };
+    pub fn new(
+        load: &str,
+        number: u16,
+        client: Client,
+        subject: Rc<Subject>,
+        recorder: Recorder,
+        streaming: bool,
+        seed: u64,
+    ) -> Self {
+        let backoff =
+            Backoff { next: Backoff::FIRST, last: Instant::now(), random: fastrand::Rng::with_seed(seed) };
         Self {
             load: load.to_owned(),
             number,
@@ -117,7 +129,11 @@ impl Reflector {
             if let Ok(watch) = self.sync().await {
                 let reason = self.watch(watch).await.to_string();
                 let what = Informed::Relists { informer: self.number, node: self.backend.get(), reason };
-                self.recorder.record(history::Event::Informer { t: self.recorder.now(), load: self.load.clone(), what });
+                self.recorder.record(history::Event::Informer {
+                    t: self.recorder.now(),
+                    load: self.load.clone(),
+                    what,
+                });
             }
             self.back_off().await;
         }
@@ -135,7 +151,8 @@ impl Reflector {
                 match self.timed("list", self.stream_list()).await {
                     Ok(watch) => return Ok(Some(watch)),
                     Err(failure) if failure.is_passing() => self.back_off().await,
-                    Err(failure) if failure.is_unavailable_version() && !self.is_unavailable.replace(true) => {}
+                    Err(failure)
+                        if failure.is_unavailable_version() && !self.is_unavailable.replace(true) => {}
                     Err(Failure::Cut(_) | Failure::NoHandshake) => {}
                     Err(_) => break,
                 }
@@ -174,7 +191,8 @@ impl Reflector {
                 return Ok(());
             }
             self.was_paged.update(|was| was || version == Some(0));
-            query = format!("limit={PAGE}&continue={}", utf8_percent_encode(&list.r#continue, NON_ALPHANUMERIC));
+            query =
+                format!("limit={PAGE}&continue={}", utf8_percent_encode(&list.r#continue, NON_ALPHANUMERIC));
         }
     }
 
@@ -193,10 +211,15 @@ impl Reflector {
 
     async fn stream_list(&self) -> Result<Watch, Failure> {
         let version = self.version.get().filter(|_| !self.is_unavailable.get());
-        let mut watch = self.open_watch(version, "&sendInitialEvents=true&resourceVersionMatch=NotOlderThan").await?;
+        let mut watch =
+            self.open_watch(version, "&sendInitialEvents=true&resourceVersionMatch=NotOlderThan").await?;
         let mut listed = Vec::new();
         loop {
-            match watch.next().await?.ok_or(Failure::Cut("the stream ended before the list had".to_owned()))? {
+            match watch
+                .next()
+                .await?
+                .ok_or(Failure::Cut("the stream ended before the list had".to_owned()))?
+            {
                 Event::Changed(object) => listed.push((self.index(&object), object.version()?)),
                 Event::Deleted(object) => listed.push((self.index(&object), 0)),
                 Event::Bookmark { metadata, ends_list: true } => {
@@ -232,7 +255,8 @@ impl Reflector {
     async fn open_watch(&self, version: Option<u64>, more: &str) -> Result<Watch, Failure> {
         let seconds = self.backoff.borrow_mut().random.u32(300..600);
         let version = version.map(|version| format!("&resourceVersion={version}")).unwrap_or_default();
-        let call = self.call(&format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}{version}{more}"));
+        let call = self
+            .call(&format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}{version}{more}"));
         let began = Instant::now();
         let stream = rest::open(&self.client, &call, true, &self.backend).await?;
         Ok(Watch { events: Events::new(stream), began, has_events: false })
@@ -251,7 +275,13 @@ impl Reflector {
             if let Some(exists) = exists {
                 let index = self.index(object);
                 let state = if exists { version } else { 0 };
-                self.subject.caches.borrow_mut().learn(self.number.into(), index, state, version, self.recorder.now());
+                self.subject.caches.borrow_mut().learn(
+                    self.number.into(),
+                    index,
+                    state,
+                    version,
+                    self.recorder.now(),
+                );
             }
         }
         Ok(())
@@ -271,7 +301,11 @@ impl Reflector {
         self.is_unavailable.set(false);
     }
 
-    async fn timed<T>(&self, verb: &'static str, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    async fn timed<T>(
+        &self,
+        verb: &'static str,
+        request: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
         self.under_way.set(Some((verb, self.recorder.now())));
         let answer = request.await;
         self.record_end(if answer.is_ok() { Outcome::Ok } else { Outcome::Error }, answer.as_ref().err());
@@ -306,7 +340,9 @@ mod tests {
     fn the_backoff_doubles_to_half_a_minute_and_starts_over_after_two_quiet_ones() {
         let mut now = Instant::now();
         let mut backoff = Backoff { next: Backoff::FIRST, last: now, random: fastrand::Rng::with_seed(1) };
-        for (quiet, least) in [(0, 0.8), (100, 1.6), (0, 3.2), (0, 6.4), (0, 12.8), (0, 25.6), (60, 30.0), (121, 0.8)] {
+        for (quiet, least) in
+            [(0, 0.8), (100, 1.6), (0, 3.2), (0, 6.4), (0, 12.8), (0, 25.6), (60, 30.0), (121, 0.8)]
+        {
             now += Duration::from_secs(quiet);
             let pause = backoff.step(now).as_secs_f64();
             assert!((least..2.0 * least).contains(&pause), "{pause} for {least}");

@@ -67,7 +67,12 @@ impl Failure {
     }
 }
 
-pub async fn open(client: &Client, call: &Call, is_watch: bool, backend: &Cell<Option<Node>>) -> Result<Stream, Failure> {
+pub async fn open(
+    client: &Client,
+    call: &Call,
+    is_watch: bool,
+    backend: &Cell<Option<Node>>,
+) -> Result<Stream, Failure> {
     let mut retries = 0;
     loop {
         let (failure, retry_after) = match attempt(client, call, backend).await {

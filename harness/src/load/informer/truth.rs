@@ -2,7 +2,10 @@
 //!
 //! The truth is read from etcd's leader, since an apiserver's own cache may be as wrong as an informer's.
 
-use std::{cell::{Cell, RefCell}, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -30,16 +33,25 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub async fn find(followed: Option<&Followed>, watched: Option<&Store>, cluster: &Cluster) -> Result<Self> {
+    pub async fn find(
+        followed: Option<&Followed>,
+        watched: Option<&Store>,
+        cluster: &Cluster,
+    ) -> Result<Self> {
         let collection = match followed {
             Some(Followed::Plural(name)) => discover(name, cluster).await?,
-            Some(Followed::Manifest(file)) => cluster.collection(&cluster.run.plan.manifests[file][0]).await?.path,
+            Some(Followed::Manifest(file)) => {
+                cluster.collection(&cluster.run.plan.manifests[file][0]).await?.path
+            }
             None => watched.context("no load writes")?.collection.path.clone(),
         };
         let parts: Vec<&str> = collection.split('/').skip(1).collect();
         let (root, rest) = parts.split_at(if parts[0] == "api" { 2 } else { 3 });
         let plural = rest[rest.len() - 1];
-        let folder = format!("{REGISTRY}/{}/", folder(root.get(1).filter(|_| root.len() == 3).copied(), plural, cluster).await?);
+        let folder = format!(
+            "{REGISTRY}/{}/",
+            folder(root.get(1).filter(|_| root.len() == 3).copied(), plural, cluster).await?
+        );
         let (path, prefix) = match watched.filter(|_| followed.is_none()) {
             Some(store) => {
                 let namespace = rest.get(1).map(|name| format!("{name}/")).unwrap_or_default();
@@ -50,7 +62,10 @@ impl Subject {
         let subject = Self { path, folder, prefix, heard: Cell::default(), caches: RefCell::default() };
         let (leader, _) = cluster.leader().await?;
         let (namespaces, _) = cluster.etcds[&leader].gateway.keys(&format!("{REGISTRY}/namespaces/")).await?;
-        ensure!(!namespaces.is_empty(), "informers are held to what etcd has under {REGISTRY}, and it has nothing there");
+        ensure!(
+            !namespaces.is_empty(),
+            "informers are held to what etcd has under {REGISTRY}, and it has nothing there"
+        );
         Ok(subject)
     }
 
@@ -68,7 +83,8 @@ impl Subject {
         }
         self.heard.set((restores, revision));
         let caches = &mut *self.caches.borrow_mut();
-        let listed: Vec<_> = keys.iter().map(|one| (caches.index(&one.key[self.folder.len()..]), one.revision)).collect();
+        let listed: Vec<_> =
+            keys.iter().map(|one| (caches.index(&one.key[self.folder.len()..]), one.revision)).collect();
         caches.truth_is(&listed, revision, cluster.run.recorder.now());
         Ok(revision)
     }
@@ -107,7 +123,9 @@ impl Subject {
 
 /// Also when it is asked to stop, which an open watch would hold up.
 async fn deposed(member: Node, cluster: &Cluster) {
-    while cluster.etcds[&member].supervisor.kills.get() == 0 && !cluster.leader().await.is_ok_and(|(leader, _)| leader != member) {
+    while cluster.etcds[&member].supervisor.kills.get() == 0
+        && !cluster.leader().await.is_ok_and(|(leader, _)| leader != member)
+    {
         sleep(LOOK_EVERY).await;
     }
 }
@@ -118,15 +136,19 @@ async fn discover(name: &str, cluster: &Cluster) -> Result<String> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let groups = list(&cluster.call(&Call::get("/apis")).await?.json()?["groups"]);
     let named = groups.iter().filter(|one| group.is_none_or(|group| one["name"] == group));
-    let roots = named.filter_map(|one| Some(format!("/apis/{}", one["preferredVersion"]["groupVersion"].as_str()?)));
+    let roots =
+        named.filter_map(|one| Some(format!("/apis/{}", one["preferredVersion"]["groupVersion"].as_str()?)));
     for root in group.is_none().then(|| "/api/v1".to_owned()).into_iter().chain(roots) {
         let known = cluster.call(&Call::get(&root)).await.and_then(|reply| reply.json()).unwrap_or_default();
         let can_watch = |resource: &Value| list(&resource["verbs"]).contains(&"watch".into());
-        if list(&known["resources"]).iter().any(|resource| resource["name"] == plural && can_watch(resource)) {
+        if list(&known["resources"]).iter().any(|resource| resource["name"] == plural && can_watch(resource))
+        {
             return Ok(format!("{root}/{plural}"));
         }
     }
-    bail!("the apiserver has no resource `{name}` that can be watched; write its plural, and apply its CRD first")
+    bail!(
+        "the apiserver has no resource `{name}` that can be watched; write its plural, and apply its CRD first"
+    )
 }
 
 /// Where the apiserver keeps a resource in etcd.

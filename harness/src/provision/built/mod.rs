@@ -11,7 +11,8 @@ use futures_util::{FutureExt, future::join_all};
 use super::{Order, Provisioner};
 use crate::{
     cluster::{
-        Apiserver, Cluster, Component, Controller, Etcd, Pki, RunContext, Supervisor, balancer, fake_nodes, liveness,
+        Apiserver, Cluster, Component, Controller, Etcd, Pki, RunContext, Supervisor, balancer, fake_nodes,
+        liveness,
     },
     history::Recorder,
     judge::words::count,

@@ -24,7 +24,9 @@ pub struct Leave {
 
 impl Join {
     pub fn nodes(&self) -> impl Iterator<Item = Node> {
-        self.node.iter().filter_map(|selector| if let Selector::Node(node) = selector { Some(*node) } else { None })
+        self.node
+            .iter()
+            .filter_map(|selector| if let Selector::Node(node) = selector { Some(*node) } else { None })
     }
 }
 
@@ -40,7 +42,11 @@ impl FaultSpec for Join {
             exists("node", selector, topology)?;
             let can_join = matches!(selector, Selector::Node(node)
                 if topology.runs(node, Program::APISERVER) || topology.runs(node, Program::ETCD));
-            require(can_join, "node", format!("`{selector}` cannot join\nname a new control plane, such as `cp4`"))
+            require(
+                can_join,
+                "node",
+                format!("`{selector}` cannot join\nname a new control plane, such as `cp4`"),
+            )
         })
     }
 }

@@ -29,7 +29,12 @@ pub use self::{
     move_leader::*, netem::*, partition::*, power_off::*, process::*, reload::*, restart::*, run::*,
     sequence::*, slow_disk::*,
 };
-use super::{Time, Topology, forms::KeyAmong, is_default, rule::{Checked, require, under}};
+use super::{
+    Time, Topology,
+    forms::KeyAmong,
+    is_default,
+    rule::{Checked, require, under},
+};
 
 /// All that `scenario` knows of one kind of fault.
 trait FaultSpec {
@@ -138,8 +143,18 @@ kinds! {
 impl FaultKind {
     /// Those that make sense alone, and that `chaos explore` can draw.
     pub const DRAWN: &[&str] = &[
-        "netem", "partition", "move_leader", "reload", "kill", "freeze", "slow_disk", "defragment", "power_off",
-        "drop_connections", "restart", "expire",
+        "netem",
+        "partition",
+        "move_leader",
+        "reload",
+        "kill",
+        "freeze",
+        "slow_disk",
+        "defragment",
+        "power_off",
+        "drop_connections",
+        "restart",
+        "expire",
     ];
 
     /// Itself and the steps within it, each with the path of its keys. `parent` is the fault's own path.
@@ -174,8 +189,9 @@ pub struct Fault {
 impl Fault {
     pub(super) fn check(&self, topology: &Topology) -> Checked {
         let name = self.kind.name();
-        let once =
-            format!("`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it");
+        let once = format!(
+            "`{name}` happens once and has no length\nuse `at` to say when, and `every` to repeat it"
+        );
         require(self.kind.lasts() || self.length.is_none(), "for", once)?;
         require(self.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
         under(name, self.kind.check(topology))

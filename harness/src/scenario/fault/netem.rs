@@ -116,7 +116,11 @@ impl FaultSpec for Netem {
         require(
             self.larger_than.is_none_or(|size| SIZES.contains(&size.0)),
             "larger_than",
-            format!("`larger_than` is from {} to {} bytes, since no packet is above 1500", SIZES.start(), SIZES.end()),
+            format!(
+                "`larger_than` is from {} to {} bytes, since no packet is above 1500",
+                SIZES.start(),
+                SIZES.end()
+            ),
         )?;
         require(self.rtt.is_none() || self.delay.is_none(), "delay", "give `rtt` or `delay`, not both")?;
         require(

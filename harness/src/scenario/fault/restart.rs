@@ -51,9 +51,17 @@ impl FaultSpec for Restart {
 
     fn check(&self, topology: &Topology) -> Checked {
         let is_worker = matches!(self.process, ProcessSelector::Worker | ProcessSelector::Master);
-        require(!is_worker, "process", "a load balancer restarts as a whole\nleave `process` out, or use `reload`")?;
+        require(
+            !is_worker,
+            "process",
+            "a load balancer restarts as a whole\nleave `process` out, or use `reload`",
+        )?;
         self.process.check(&self.node, topology)?;
-        require(self.binary.is_none() || self.version.is_none(), "version", "give `binary` or `version`, not both")?;
+        require(
+            self.binary.is_none() || self.version.is_none(),
+            "version",
+            "give `binary` or `version`, not both",
+        )?;
         let changes = self.binary.is_some() || self.version.is_some() || !self.args.is_empty();
         require(
             !changes || self.process.tool().is_some(),

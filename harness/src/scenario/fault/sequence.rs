@@ -24,7 +24,8 @@ impl FaultSpec for Sequence {
     fn check(&self, topology: &Topology) -> Checked {
         require(!self.0.is_empty(), "", "a sequence needs at least one step")?;
         self.0.iter().enumerate().try_for_each(|(index, step)| {
-            let once = require(step.every.is_none(), "every", "a step happens once\nput `every` on the sequence");
+            let once =
+                require(step.every.is_none(), "every", "a step happens once\nput `every` on the sequence");
             under(index, once.and(step.check(topology)))
         })
     }

@@ -24,7 +24,13 @@ use self::{
 use super::Checker;
 use crate::{
     history::{Event, Micros, Outcome, Request, Restored, quote},
-    judge::{Figure, Run, Series, marks::count_if, notes::{FEW, Notes}, query::Query, words::count},
+    judge::{
+        Figure, Run, Series,
+        marks::count_if,
+        notes::{FEW, Notes},
+        query::Query,
+        words::count,
+    },
     scenario::{Labels, Metric, Node, Verb},
 };
 
@@ -96,7 +102,11 @@ impl Checker for Linearizability {
         };
         let counted = |query: &Query<'_>| {
             let counts = self.counts.iter().filter(|&(&(kind, time, load, node), _)| {
-                let labels = Labels { node, by_restore: kind == Kind::Undone, ..Labels::of_load(self.load_name(load)) };
+                let labels = Labels {
+                    node,
+                    by_restore: kind == Kind::Undone,
+                    ..Labels::of_load(self.load_name(load))
+                };
                 query.counts(kind.metric(), &labels, time)
             });
             counts.map(|(_, count)| count).sum::<usize>()
@@ -113,7 +123,13 @@ impl Checker for Linearizability {
                 Kind::Lost | Kind::Undone => {
                     format!("The cluster lost {}, as first seen", count(total, "acknowledged write"))
                 }
-                Kind::Stale if run.timeline.restores.iter().any(|restored| restored.is_unnoticed && restored.t < *first) => {
+                Kind::Stale
+                    if run
+                        .timeline
+                        .restores
+                        .iter()
+                        .any(|restored| restored.is_unnoticed && restored.t < *first) =>
+                {
                     format!(
                         "{} came from a cache that knew nothing of the restore, which `bump_revision` prevents. The first was",
                         count(total, "consistent read")
@@ -157,8 +173,13 @@ impl Linearizability {
             object = Some(index);
         }
         // Nobody can tell on which side of a restore one took effect that was under way during it.
-        let spans_restore = run.timeline.restores.last().is_some_and(|restored| request.sent() < restored.stopped);
-        let answer = if spans_restore { (verb == Verb::Delete).then_some(Answer::Unknown) } else { Answer::to(request, verb) };
+        let spans_restore =
+            run.timeline.restores.last().is_some_and(|restored| request.sent() < restored.stopped);
+        let answer = if spans_restore {
+            (verb == Verb::Delete).then_some(Answer::Unknown)
+        } else {
+            Answer::to(request, verb)
+        };
         if let Some(answer) = answer {
             let node = run.node_of(request);
             let operation = Operation {

@@ -6,7 +6,10 @@ use super::{
     near::partition_point_near,
     operation::{Answer, Operation},
 };
-use crate::{history::{Micros, Restored}, scenario::Verb};
+use crate::{
+    history::{Micros, Restored},
+    scenario::Verb,
+};
 
 #[derive(Default)]
 pub struct Object {
@@ -81,7 +84,10 @@ impl Object {
     }
 
     /// Makes it what it was in a snapshot, and returns what is undone.
-    pub fn restore(&mut self, &Restored { revision, taken: [began, ended], .. }: &Restored) -> Vec<Operation> {
+    pub fn restore(
+        &mut self,
+        &Restored { revision, taken: [began, ended], .. }: &Restored,
+    ) -> Vec<Operation> {
         let had_loss = self.has_loss;
         let mut undone = self.undo(revision + 1, Micros::FOREVER);
         self.has_loss = had_loss;

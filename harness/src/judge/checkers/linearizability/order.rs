@@ -16,7 +16,10 @@ use super::{
     object::Object,
     operation::{Answer, Operation},
 };
-use crate::{history::{Micros, Restored}, scenario::Verb};
+use crate::{
+    history::{Micros, Restored},
+    scenario::Verb,
+};
 
 const LAG: usize = 100_000;
 /// Older operations are remembered only as each object's highest version, so a huge loss is undercounted.
@@ -141,7 +144,8 @@ impl Order {
         self.has_stale_caches = restored.is_unnoticed;
         self.floor.roll_back(restored.revision + 1, Micros::FOREVER);
         self.owners.retain(|revision, _| *revision <= restored.revision);
-        let mut undone: Vec<Operation> = self.objects.values_mut().flat_map(|object| object.restore(restored)).collect();
+        let mut undone: Vec<Operation> =
+            self.objects.values_mut().flat_map(|object| object.restore(restored)).collect();
         undone.retain(|known| known.verb.is_some_and(Verb::is_write));
         undone.sort_by_key(|write| write.end);
         undone
@@ -249,7 +253,11 @@ impl Order {
         let is_news = !had_loss || undone.iter().any(|known| !known.is_read());
         if let Some(witness) = undone.last().copied().filter(|_| is_news).or(death) {
             // That read too is a list, and may come from such a cache.
-            if self.has_stale_caches { self.stale(last, [witness]) } else { self.lose(last, undone, Some(witness)) }
+            if self.has_stale_caches {
+                self.stale(last, [witness])
+            } else {
+                self.lose(last, undone, Some(witness))
+            }
         }
     }
 

@@ -178,3 +178,42 @@ fn a_scenario_that_expects_one_kind_is_still_held_to_the_other() {
     let judged = play("stale_reads == 1", &stale, json!({"a": 1, "b": 2})).judge();
     assert_eq!(judged.failed(), ["lost_writes == 0", "linearizability.violations == 0"]);
 }
+
+const ALLOWED: &str = "lost_writes{by=restore} <= 2";
+
+/// `a` was written and `b` deleted after a snapshot at revision 2, which is restored before the steps.
+fn restored(check: &str, is_unnoticed: bool, steps: &[Value], last: Value) -> Story {
+    let mut story = Story::new(&format!("{{phases: [{{for: 1s}}], checks: ['{check}']}}"));
+    story.request(10.0, 0.001, list(2)).request(12.0, 0.1, write("a", 30));
+    story.request(13.0, 0.1, with(delete(), "object", "b")).restored(14.0, 2, is_unnoticed);
+    for (step, due) in steps.iter().zip(15..) {
+        story.request(due.into(), 0.5, step.clone());
+    }
+    story.at(100.0, "objects", json!({"load": "api", "versions": last})).end();
+    story
+}
+
+#[test]
+fn a_restore_loses_what_came_after_its_snapshot_and_a_check_can_allow_only_that() {
+    let after = [get(1), list(2), write("a", 3), with(get(2), "object", "b")];
+    let judged = restored("errors == 0", false, &after, json!({"a": 3, "b": 2})).judge();
+    assert_eq!(judged.failed(), ["lost_writes == 0", "linearizability.violations == 0"]);
+    judged
+        .finds("The restore of `backup` at 14.0 s undid 2 acknowledged writes")
+        .finds("update a through cp2: version 30");
+
+    restored(ALLOWED, false, &after, json!({"a": 3, "b": 2})).judge().is(Pass);
+    for last in [json!({"a": 1, "b": 2}), json!({"a": 3})] {
+        let judged = restored(ALLOWED, false, &after, last).judge();
+        assert_eq!(judged.failed(), ["lost_writes == 0", "linearizability.violations == 0"]);
+    }
+}
+
+#[test]
+fn a_list_of_the_history_that_a_restore_undid_is_stale_and_blames_no_later_write() {
+    let judged =
+        restored(ALLOWED, true, &[list(31), write("a", 3), write("a", 4)], json!({"a": 4, "b": 2})).judge();
+    assert_eq!(judged.failed(), ["stale_reads == 0", "linearizability.violations == 0"]);
+    assert_eq!(judged.finds("knew nothing of the restore").metric("lost_writes"), 2.0);
+    restored(ALLOWED, true, &[list(3), write("a", 4)], json!({"a": 4, "b": 2})).judge().is(Pass);
+}

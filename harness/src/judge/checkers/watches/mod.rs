@@ -46,7 +46,9 @@ impl Checker for Watches {
                     );
                 }
             }
-            Event::Restored(restored) => self.watchers.values_mut().for_each(|watcher| watcher.restored(restored.revision)),
+            Event::Restored(restored) => {
+                self.watchers.values_mut().for_each(|watcher| watcher.restored(restored.revision))
+            }
             Event::Request(request) if !self.watchers.is_empty() => self.take_request(request, run),
             _ => {}
         }

@@ -17,6 +17,7 @@ fn play(check: &str, steps: &[Value]) -> Judged {
                 story.at(t, "watch", json!({"load": "w", "watcher": 0, "node": null, "what": what}))
             }
             None if step.is_null() => story.trial(t, 1),
+            None if step["restored"].is_u64() => story.restored(t, step["restored"].as_u64().unwrap(), false),
             None => story.request(t, 0.5, step.clone()),
         };
     }
@@ -82,4 +83,14 @@ fn a_watch_that_is_not_open_cannot_be_cut() {
     judged.fails_on("watch.cuts == 0").finds("Watches had 1 cut");
     assert!(!judged.0.phases[1].metrics.contains_key("watch.cuts"));
     assert!(play("", &[closed(true)]).0.metrics.keys().all(|name| !name.starts_with("watch.")));
+}
+
+#[test]
+fn after_a_restore_a_watch_misses_events_unless_it_lists_again() {
+    let missed = |again: &[Value]| {
+        let restore = json!({"restored": 2});
+        let steps = [&[listed(2), write(9), saw(9), restore, write(3)], again, &[closed(true)]].concat();
+        play("", &steps).metric("watch.missed")
+    };
+    assert_eq!([missed(&[]), missed(&[listed(3)])], [1.0, 0.0]);
 }

@@ -50,7 +50,11 @@ impl Watcher {
         self.node = node.or(self.node);
         match *what {
             Watched::Listed { version } => {
-                self.skipped.push((self.restored_to.take().unwrap_or(self.reached).min(self.reached), version, time));
+                self.skipped.push((
+                    self.restored_to.take().unwrap_or(self.reached).min(self.reached),
+                    version,
+                    time,
+                ));
                 self.reached = version;
                 self.deletes = Deletes::default();
             }
