@@ -178,7 +178,7 @@ life() {
   local version
   in_a_row 5 replace-node replace-node
   in_a_row 3 backup-restore backup-restore
-  for version in 1.33 1.34; do "$chaos" tools install --kubernetes $version --keep-default >/dev/null; done
+  for version in 1.33 1.34; do "$chaos" tools install --kubernetes "$version" --keep-default >/dev/null; done
   run upgrade/good rolling-upgrade
   holds "the upgrade's exit code" $? -eq 0
   holds "apiservers that report 1.34" "$(summary upgrade/good 'sum("reports 1.34" in f["evidence"]["note"] for f in s["faults"])')" -eq 3

@@ -11,7 +11,7 @@ const data = JSON.parse(byId("data").textContent ?? "");
 // A point is five numbers: due (ms), latency (µs), series, outcome, and how many requests it stands for.
 const FIELDS = 5;
 const OUTCOMES = ["ok", "failed", "timed out", "never ended"];
-const LEFT = 84, TOP = 8, PLOT = 290, TRACK = 24, GAUGE = 40, AXIS = 24;
+const LEFT = 92, TOP = 8, PLOT = 290, TRACK = 24, GAUGE = 40, AXIS = 24;
 const canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
 const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 const tracksTop = TOP + PLOT + 8, gaugesTop = tracksTop + TRACK * data.tracks.length;

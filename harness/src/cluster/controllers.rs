@@ -1,10 +1,11 @@
 //! kube-controller-manager and kube-scheduler, as kubeadm runs them: one of each on every control plane, which talks
 //! to that node's apiserver, and is started again when it exits.
 
-use std::{net::SocketAddr, rc::Rc, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use serde_json::Value;
 use tokio::task::spawn_local;
 
 use super::{Call, Client, Cluster, Component, Life, RunContext, Supervisor, flags::command_line, poll};
@@ -14,13 +15,15 @@ use crate::{
     scenario::{Http, Node, Program, Tool},
 };
 
-/// One that has bad flags has exited by then. One that stands by gives no other sign of being well.
-const FIRST_MOMENTS: Duration = Duration::from_secs(2);
+/// In this time a leader renews its lease.
+const RENEWAL: Duration = Duration::from_secs(3);
 const START_LIMIT: Duration = Duration::from_secs(90);
 
 pub struct Controller {
     supervisor: Supervisor,
     health: Client,
+    /// Its node's apiserver.
+    api: Client,
 }
 
 impl Controller {
@@ -53,9 +56,14 @@ impl Controller {
         }
         let port = if tool == Tool::ControllerManager { 10257 } else { 10259 };
         let health = Client::new(run.local_endpoint(node, port, Http::One));
+        let api = Client::new(run.local_endpoint(node, cluster.api_port(node), Http::Two));
         let spec =
             ProcessSpec { args: command_line(flags, tool.keys(cluster).args), ..ProcessSpec::default() };
-        Ok(Self { supervisor: Supervisor::new(run, tool.program(), node, spec).without_recording(), health })
+        Ok(Self {
+            supervisor: Supervisor::new(run, tool.program(), node, spec).without_recording(),
+            health,
+            api,
+        })
     }
 
     async fn keep_running(self: Rc<Self>, run: Rc<RunContext>) {
@@ -91,8 +99,26 @@ impl Component for Controller {
     }
 
     async fn check_ready(&self, _: Duration) -> Result<()> {
-        tokio::time::sleep(FIRST_MOMENTS).await;
-        self.answers().await
+        let path =
+            format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{}", self.supervisor.program);
+        let read =
+            async || anyhow::Ok(self.api.call(&Call::get(&path), RENEWAL).await?.json()?["spec"].take());
+        let before = read().await;
+        tokio::time::sleep(RENEWAL).await;
+        let is_own =
+            |arg: &OsString| arg != "--leader-elect=true" && arg.to_string_lossy().contains("leader-elect");
+        if self.supervisor.current_spec().args.iter().any(is_own) {
+            return self.answers().await;
+        }
+        // Many flags are read only by the one that leads, so some leader must be seen to last.
+        let [before, after] = [before?, read().await?];
+        let second =
+            |lease: &Value| lease["renewTime"].as_str().and_then(|time| time.get(..19)).map(str::to_owned);
+        ensure!(
+            before["holderIdentity"] == after["holderIdentity"] && second(&before) != second(&after),
+            "nobody keeps its lease"
+        );
+        Ok(())
     }
 }
 

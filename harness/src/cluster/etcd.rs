@@ -91,7 +91,7 @@ impl Etcd {
         let mut spec = ProcessSpec {
             args: command_line(flags, &cluster.etcd.args),
             disk,
-            noted: &[REMOVED],
+            noted: REMOVED,
             ..ProcessSpec::default()
         };
         if cfg!(target_arch = "aarch64") {

@@ -12,17 +12,17 @@ use tokio::{
 use super::{Cluster, Component, Life};
 use crate::{
     history::Event,
-    scenario::{Liveness, Tool},
+    scenario::{Liveness, Time, Tool},
 };
 
 /// Until its first success a program may fail so many times as often, as under kubeadm's startup probe.
 const AT_STARTUP: u16 = 3;
 
 pub fn start(cluster: &Rc<Cluster>, probes: Liveness) {
-    cluster
-        .run
-        .recorder
-        .caveat("No kubelet runs here: the lab itself makes kubeadm's probes, and restarts the programs.");
+    let failing = Time(probes.period.0 * probes.failures.get().into());
+    cluster.run.recorder.caveat(format!(
+        "No kubelet runs here. The lab makes kubeadm's probes, and restarts a program that has failed them for {failing}."
+    ));
     for component in &cluster.components {
         let Some(tool) =
             component.supervisor().program.tool().filter(|tool| Tool::CONTROL_PLANE.contains(tool))

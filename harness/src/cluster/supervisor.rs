@@ -23,8 +23,10 @@ use crate::{
     scenario::{Node, Program, Version},
 };
 
-/// What an etcd member logs as it exits because it is no longer one.
-pub(super) const REMOVED: &str = "permanently removed from the cluster";
+/// What an etcd member logs as it exits because it is no longer one. The second is its panic when it is then asked
+/// for its status, as the harness does ten times a second.
+pub(super) const REMOVED: &[&str] =
+    &["permanently removed from the cluster", "failed to find local ID in cluster"];
 
 pub struct Supervisor {
     pub program: Program,
@@ -124,8 +126,7 @@ impl Supervisor {
         tokio::task::spawn_local(async move {
             let exit = memory_limit::wait_within(&life.process, program, node, &run).await;
             // A user's own step may remove a member too.
-            let was_removed = program == Program::ETCD
-                && life.process.output().take_noted().iter().any(|line| line.contains(REMOVED));
+            let was_removed = program == Program::ETCD && !life.process.output().take_noted().is_empty();
             is_out.set(is_out.get() || was_removed);
             if was_removed || (is_out.get() && exit.status == 0) {
                 life.asked.store(true, Relaxed);

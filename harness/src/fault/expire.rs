@@ -48,7 +48,11 @@ pub async fn play(keys: &Expire, context: &FaultContext) -> Result<()> {
     };
     let accepted =
         try_join_all(nodes.iter().filter(is_up).map(|&node| wait_for_effect(node, which, cluster))).await;
-    context.healed(renewed.and(accepted).map(|_| Proof::new(true, "the certificate is valid again")));
+    context.healed(
+        renewed.and(accepted).map(|_| {
+            Proof::new(true, format!("the `{which}` certificate on {} is valid again", list(&nodes)))
+        }),
+    );
     Ok(())
 }
 

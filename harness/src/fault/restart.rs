@@ -6,17 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal;
 use tokio::time::Instant;
 
-use super::{
-    context::{FaultContext, list},
-    kill,
-};
+use super::{context::FaultContext, kill};
 use crate::{
-    cluster::{Component, Upgrade, change, poll},
-    history::Proof,
-    scenario::{Node, ProcessSelector, Restart},
+    cluster::{Cluster, Component, Upgrade, balancer, change, poll},
+    history::{FAILED_UPGRADE, Proof},
+    scenario::{Node, ProcessSelector, Program, Restart},
 };
 
 const READY_LIMIT: Duration = Duration::from_secs(60);
+/// For the load balancer to take a changed apiserver back.
+const TRUST_LIMIT: Duration = Duration::from_secs(20);
 
 pub async fn play(keys: &Restart, context: &FaultContext) -> Result<()> {
     let nodes = context.resolve_in_order(&keys.node, keys.process.group()).await?;
@@ -29,7 +28,10 @@ pub async fn play(keys: &Restart, context: &FaultContext) -> Result<()> {
         let mut proof = Proof::new(true, "");
         let mut notes = Vec::new();
         for &component in components.iter().filter(|component| component.supervisor().node == node) {
-            let one = restart(component, keys, upgrade.as_ref()).await?;
+            let one = restart(component, keys, upgrade.as_ref(), &context.cluster).await?;
+            if !one.confirmed {
+                return Ok(one);
+            }
             notes.push(one.note);
             proof = proof.with(component.supervisor().program.name(), one.evidence);
         }
@@ -55,7 +57,12 @@ async fn upgrade(keys: &Restart, context: &FaultContext) -> Result<Option<Upgrad
     tokio::task::spawn_blocking(move || Upgrade::find(&keys, &plan)).await?.transpose()
 }
 
-async fn restart(component: &dyn Component, keys: &Restart, upgrade: Option<&Upgrade>) -> Result<Proof> {
+async fn restart(
+    component: &dyn Component,
+    keys: &Restart,
+    upgrade: Option<&Upgrade>,
+    cluster: &Cluster,
+) -> Result<Proof> {
     let supervisor = component.supervisor();
     ensure!(supervisor.kills.get() == 0, "another fault holds {supervisor} down");
     // One that has crashed may well be restarted, with flags that mend it.
@@ -66,17 +73,29 @@ async fn restart(component: &dyn Component, keys: &Restart, upgrade: Option<&Upg
     let began = Instant::now();
     let started = kill::restart_all(&[component], ProcessSelector::All, false).await;
     let stopped = if was_running { stopped? } else { Proof::new(true, format!("{supervisor} was down")) };
-    started?;
-    wait_ready(component).await?;
+    let works = async {
+        started?;
+        wait_ready(component).await?;
+        if keys.changes() && supervisor.program == Program::APISERVER {
+            poll(TRUST_LIMIT, Duration::from_millis(100), async || {
+                balancer::trusts(cluster, supervisor.node).await
+            })
+            .await?;
+        }
+        let reported = component.reported_version().await?;
+        if let Some((wanted, reported)) = upgrade.map(|upgrade| &upgrade.found.version).zip(reported.as_ref())
+        {
+            ensure!(reported == wanted, "{supervisor} reports {reported}, and should be {wanted}");
+        }
+        Ok(reported)
+    };
+    let reported = match works.await {
+        Ok(reported) => reported,
+        Err(error) => return Ok(Proof::new(false, format!("{error:#}")).with(FAILED_UPGRADE, keys.changes())),
+    };
     let took = began.elapsed().as_secs_f64();
-
-    let reported = component.reported_version().await?;
-    if let Some((wanted, reported)) = upgrade.map(|upgrade| &upgrade.found.version).zip(reported.as_ref()) {
-        ensure!(reported == wanted, "{supervisor} reports {reported}, and should be {wanted}");
-    }
-    let version = reported.as_ref().map(|version| format!("reports {version}"));
-    let note =
-        list([stopped.note.clone(), format!("was ready {took:.1} s later")].into_iter().chain(version));
+    let version = reported.as_ref().map(|version| format!(", and reports {version}")).unwrap_or_default();
+    let note = format!("the old {}; the new one was ready in {took:.1} s{version}", stopped.note);
     let exit = stopped.evidence.get("exit_s");
     Ok(Proof::new(true, note).with("exit_s", exit).with("start_s", took).with("version", reported))
 }

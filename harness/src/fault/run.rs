@@ -50,7 +50,7 @@ async fn run_on(node: Node, command: &[String], context: &FaultContext) -> Resul
             return Ok(Proof::new(true, format!("status 0 after {took:.1} s")).with("last_words", exit.log_tail));
         }
         () = sleep(COMMAND_LIMIT) => format!("after {COMMAND_LIMIT:?}"),
-        () = context.called_off() => "when its time was up".to_owned(),
+        () = context.called_off() => "when it was healed or the run ended".to_owned(),
     };
     process.signal_group(Signal::SIGKILL);
     bail!("it was killed {why}")

@@ -52,7 +52,7 @@ async fn play_step(
 ) -> Result<()> {
     tokio::select! {
         biased;
-        () = context.called_off() => bail!("since its time was up"),
+        () = context.called_off() => bail!("since it was healed or the run ended"),
         () = sleep(step.at.0) => {}
     }
     let (signal, told) = watch::channel(false);

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Micros;
 use crate::scenario::{Node, Program};
 
+/// The key of a `restart`'s evidence that is true where the program was changed, and then did not work.
+pub const FAILED_UPGRADE: &str = "failed_upgrade";
+
 /// A fault's place in another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {

@@ -195,6 +195,9 @@ impl Run {
             Metric::ProgramRestarts | Metric::ProgramUnready => has_program(|_| true),
             Metric::ProgramLeaderless => has_program(|program| program.lease.is_some()),
             Metric::UnfencedWrites => has_program(|program| program.lease.is_some() && program.record),
+            Metric::FailedUpgrades => {
+                scenario.has_fault(|kind| matches!(kind, FaultKind::Restart(keys) if keys.changes()))
+            }
             Metric::VerifyFailures => scenario.has_verify(),
             _ => true,
         };

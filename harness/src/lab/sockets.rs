@@ -14,18 +14,16 @@ use rustix::{
 };
 use socket2::{SockFilter, Socket, TcpKeepalive, Type};
 
-use super::{Namespace, procs};
+use super::{
+    Namespace,
+    procs::{self, canonical},
+};
 
 /// One end of a connection. The socket is the very one that its process has.
 pub struct End {
     socket: Socket,
     pub local: SocketAddr,
     pub peer: SocketAddr,
-}
-
-/// An IPv6 socket writes an IPv4 address in its own way.
-fn canonical(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
 /// Visits each that these processes and their descendants have. This takes some milliseconds, and blocks.

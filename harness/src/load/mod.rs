@@ -30,7 +30,7 @@ use self::{
     watch::Watches,
 };
 use crate::{
-    cluster::{Cluster, eventually},
+    cluster::{Cluster, LIMIT, eventually, poll},
     history::{Event, Micros},
     scenario::{Check, Load, Metric},
 };
@@ -259,7 +259,12 @@ impl Loads {
         let convergers = self.convergers.values().map(|converger| converger.stop(limit));
         tokio::join!(self.open_loop.drain(limit), join_all(commands), join_all(convergers));
         for (name, requester) in &self.requesters {
-            if let Err(error) = requester.store.audit(&self.cluster).await {
+            // After a restore the apiservers take a moment to fill their caches again.
+            let read = async || requester.store.audit(&self.cluster).await;
+            if let Err(error) =
+                poll(if limit.is_some() { SETTLE_LIMIT / 2 } else { LIMIT }, Duration::from_millis(250), read)
+                    .await
+            {
                 recorder.caveat(format!("The objects of `{name}` could not be read at the end: {error:#}"));
             }
         }

@@ -111,9 +111,9 @@ impl Capabilities {
             under(path, self.check_fault(kind, &scenario.cluster))?;
         }
         for (number, phase) in scenario.phases.iter().enumerate() {
-            under(format!("phases/{number}"), self.check_metrics(&phase.checks))?;
+            under(format!("phases/{number}"), self.check_metrics(&phase.checks, &scenario.cluster))?;
         }
-        self.check_metrics(&scenario.checks)
+        self.check_metrics(&scenario.checks, &scenario.cluster)
     }
 
     /// For `chaos inject`, where nothing could be got ready beforehand.
@@ -171,12 +171,17 @@ impl Capabilities {
         require(self.knows_balancer || !is_configured, "load_balancer", UNKNOWN_BALANCER)
     }
 
-    fn check_metrics(self, checks: &[Check]) -> Checked {
+    fn check_metrics(self, checks: &[Check], cluster: &ClusterSpec) -> Checked {
         let unmeasured = self.unmeasured();
         let hint = "remove the check, or run without --attach";
         checks.iter().enumerate().try_for_each(|(index, Check { metric, .. })| {
             let why = format!("`{metric}` cannot be measured in this attached cluster\n{hint}");
-            require(!unmeasured.contains(metric), format!("checks/{index}"), why)
+            require(!unmeasured.contains(metric), format!("checks/{index}"), why)?;
+            let has_probes = !self.own_cluster || cluster.liveness.0.is_some();
+            let why = format!(
+                "`{metric}` counts what failed probes restart\ngive `cluster` the key `liveness: true`"
+            );
+            require(has_probes || !matches!(metric, Metric::Restarts(_)), format!("checks/{index}"), why)
         })
     }
 }

@@ -278,8 +278,8 @@ fn resource_gauges(run: &Run) -> Vec<Value> {
         Vec::from_iter(run.usage(metric).into_iter().map(|(t, value)| (t, (scale * value).round() as u64)))
     };
     let lanes = [
-        ("api memory", "MiB", of(Metric::Memory(Program::APISERVER), 1.0)),
-        ("api CPU", "% of a core", of(Metric::Cpu(Program::APISERVER), 100.0)),
+        ("apiserver mem", "MiB", of(Metric::Memory(Program::APISERVER), 1.0)),
+        ("apiserver CPU", "% of a core", of(Metric::Cpu(Program::APISERVER), 100.0)),
         ("etcd memory", "MiB", of(Metric::Memory(Program::ETCD), 1.0)),
         ("etcd CPU", "% of a core", of(Metric::Cpu(Program::ETCD), 100.0)),
         ("database", "MiB", of(Metric::DbSize, 1.0)),

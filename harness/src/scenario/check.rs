@@ -59,7 +59,7 @@ impl Op {
 }
 
 /// What every run is held to, unless its scenario has a check of its own on that metric.
-const STANDING: [&str; 16] = [
+const STANDING: [&str; 17] = [
     "etcd.crashes == 0",
     "apiserver.crashes == 0",
     "lb.crashes == 0",
@@ -76,6 +76,7 @@ const STANDING: [&str; 16] = [
     "program.unfenced_writes == 0",
     "unconverged == 0",
     "verify.failures == 0",
+    "failed_upgrades == 0",
 ];
 
 impl Check {

@@ -49,6 +49,7 @@ pub enum Metric {
     UnfencedWrites,
     Unconverged,
     VerifyFailures,
+    FailedUpgrades,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,7 +133,7 @@ impl Metric {
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, VipGap, VipHolders, ExecFailures])
             .chain([ProgramRestarts, ProgramUnready, ProgramLeaderless, UnfencedWrites])
-            .chain([Unconverged, VerifyFailures])
+            .chain([Unconverged, VerifyFailures, FailedUpgrades])
     }
 
     /// The one that counts a program's crashes.
@@ -246,6 +247,7 @@ impl fmt::Display for Metric {
             Self::ProgramLeaderless => "program.leaderless",
             Self::UnfencedWrites => "program.unfenced_writes",
             Self::Unconverged => "unconverged",
+            Self::FailedUpgrades => "failed_upgrades",
             Self::VerifyFailures => "verify.failures",
         })
     }

@@ -135,7 +135,36 @@ fn a_restart_with_a_bad_flag_fails_in_the_programs_own_words() {
     let run = Run::of(&format!(
         "{SMALL}phases: [{{for: 1s, faults: [restart: {{node: cp1, process: apiserver, args: [--no-such-flag]}}]}}]"
     ));
-    run.fails_on(&["apiserver.crashes == 0"]).says("findings", "unknown flag: --no-such-flag");
+    run.fails_on(&["apiserver.crashes == 0", "failed_upgrades == 0"])
+        .says("findings", "unknown flag: --no-such-flag");
+}
+
+#[test]
+#[ignore = "slow: make test-slow"]
+fn slow_an_upgrade_fails_though_its_program_runs_at_first() {
+    for (process, flag, why) in [
+        ("apiserver", "--anonymous-auth=false", "the load balancer's check of cp1 fails"),
+        ("controller_manager", "--cluster-signing-cert-file=/nonexistent", "exited with status 1"),
+    ] {
+        let restart = format!("restart: {{node: cp1, process: {process}, args: [{flag}], grace: 1s}}");
+        let cluster = format!("cluster: {{control_planes: 1, controllers: {}}}", process != "apiserver");
+        let run = Run::of(&format!("{{{cluster}, load: {{}}, phases: [{{for: 1s, faults: [{restart}]}}]}}"));
+        run.fails_on(&["failed_upgrades == 0"]).says("doubts", why);
+    }
+}
+
+#[test]
+#[ignore = "slow: make test-slow"]
+fn slow_a_leader_that_leaves_and_joins_again_is_no_crash() {
+    let run = Run::of(
+        "cluster: {control_planes: 1, etcd: {external: 3}}
+load: {api: {requests: {rate: 20/s}}}
+phases:
+  - for: 1s
+    repeat: 4
+    faults: [sequence: [move_leader: {to: etcd2}, leave: {node: leader}, {join: {node: etcd2}, at: 2s}]]",
+    );
+    assert_eq!(faults(run.exits(0), "leave").len(), 4);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What is refused of a cluster's life before anything starts.
 
+use chaos::provision::Capabilities;
+
 use crate::support::Place;
 
 fn with(fault: &str) -> String {
@@ -33,10 +35,7 @@ fn each_mistake_is_refused_at_its_line() {
 
 #[test]
 fn a_step_that_an_attached_cluster_cannot_have_is_refused() {
-    let place = Place::new().with("s.yaml", with("sequence: [reload: {}, leave: {node: cp1}]"));
-    place
-        .chaos(&["run", "s.yaml", "--attach", "none", "--yes"])
-        .exits(2)
-        .complains("s.yaml:4:")
-        .complains("left as it was found");
+    let scenario = serde_json::json!({"phases": [{"for": "1s", "faults": [{"sequence": [{"reload": {}}, {"leave": {"node": "cp1"}}]}]}]});
+    let refusal = Capabilities::ATTACHED.check(&serde_json::from_value(scenario).unwrap()).unwrap_err();
+    assert!(refusal.path.starts_with("phases/0/faults/0/sequence/1/leave"), "{refusal:?}");
 }

@@ -157,6 +157,13 @@ impl Story {
             .at(until, "healed", proof)
     }
 
+    pub fn failed_upgrade(&mut self, t: f64) -> &mut Self {
+        let id = self.0.len();
+        let proof = json!({"confirmed": false, "note": "not ready", "evidence": {"failed_upgrade": true}});
+        self.at(t, "fault", json!({"id": id, "kind": "restart", "text": "restart", "nodes": ["cp1"], "at": 0, "lasts": false}));
+        self.at(t, "injected", json!({"id": id, "proof": proof}))
+    }
+
     /// To a snapshot from half a second into the first phase.
     pub fn restored(&mut self, t: f64, revision: u64, is_unnoticed: bool) -> &mut Self {
         let taken = [10.5, 10.6];

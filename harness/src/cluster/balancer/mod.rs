@@ -24,7 +24,7 @@ pub use self::{
     instance::{SAFE_LIMIT, descriptor_limit},
     recipe::{Base, Recipe},
     rehearse::rehearse,
-    serving::{connect, is_api, serves, untested},
+    serving::{connect, is_api, serves, trusts, untested},
 };
 use self::{config::Syntax, instance::Instance, reload::Reloader};
 use super::{Component, RunContext};
@@ -108,6 +108,8 @@ pub struct Server {
     pub name: String,
     pub address: Option<SocketAddr>,
     pub up: bool,
+    /// Still up, though its last check failed.
+    pub failing: bool,
     /// False until its first health check has ended.
     pub checked: bool,
     /// While a check is under way, `reason` may lack the last one's HTTP status.

@@ -68,6 +68,20 @@ pub fn untested(run: &RunContext, server: &Server, all: &[Server]) -> Option<Str
     })
 }
 
+/// Whether each load balancer that runs, and checks a node's apiserver, holds that to be well.
+pub async fn trusts(cluster: &Cluster, node: Node) -> Result<()> {
+    let running = cluster.balancers.iter().filter(|balancer| balancer.supervisor().condition().is_none());
+    for backends in running.filter_map(|balancer| balancer.backends()) {
+        let servers = backends.stats().await?.servers;
+        let mut its = servers.iter().filter(|server| server.address == Some(cluster.run.api_address(node)));
+        // Another backend may check the same server for something else.
+        if let Some(first) = its.clone().next().filter(|_| its.all(|server| !server.up || server.failing)) {
+            bail!("the load balancer's check of {node} fails: {}", first.reason);
+        }
+    }
+    Ok(())
+}
+
 /// Whether a request on a new connection gets through.
 pub async fn serves(run: &RunContext, limit: Duration) -> Result<()> {
     let client = Client::new(run.api(Node::LB, User::Admin, Http::Two));

@@ -57,7 +57,10 @@ impl Checker for Crashes {
     }
 
     fn measure(&self, query: &Query<'_>, run: &Run) -> Option<Figure> {
-        let has_probes = run.start.scenario.cluster.liveness.0.is_some() || run.start.backend == "attach";
+        // A check on restarts is refused where nothing probes.
+        let scenario = &run.start.scenario;
+        let has_probes = scenario.cluster.liveness.0.is_some()
+            || scenario.all_checks().any(|check| check.metric == query.metric);
         let is_watched = matches!(query.metric, Metric::Crashes(_))
             || (has_probes && matches!(query.metric, Metric::Restarts(_)));
         self.crashes.count(query, is_watched)

@@ -6,7 +6,7 @@ use super::Checker;
 use crate::{
     history::{Event, Informed, Micros},
     judge::{
-        Figure, Run, gaps,
+        Figure, Run, Scope, gaps,
         marks::Marks,
         notes::Notes,
         query::Query,
@@ -91,6 +91,10 @@ impl Checker for Informers {
         });
         for (name, _) in run.start.scenario.load.iter().filter(|(_, load)| matches!(load, Load::Informer(_)))
         {
+            let errors = run.stats(Scope::Run, &Labels::of_load(name)).errors;
+            notes.asides.extend((errors > 0).then(|| {
+                format!("`{name}` had {} fail{}.", count(errors, "request"), run.commonest_error(name))
+            }));
             notes.caveats.extend(run.errors_that_no_check_counts(&Labels::of_load(name)));
         }
     }

@@ -25,6 +25,7 @@ mod requests;
 mod resources;
 mod soundness;
 mod stalls;
+mod upgrades;
 mod verify;
 mod vip;
 mod watches;
@@ -65,6 +66,7 @@ pub fn all() -> Vec<Box<dyn Checker>> {
     vec![
         Box::<soundness::Soundness>::default(),
         Box::<crashes::Crashes>::default(),
+        Box::new(upgrades::Upgrades),
         Box::<requests::Requests>::default(),
         Box::new(stalls::Stalls),
         Box::new(write_gap::WriteGap),

@@ -94,12 +94,20 @@ impl Checker for Recovery {
             let length = seconds(worst.length().seconds());
             match &worst.state {
                 State::GivenUp(who) => Some(format!("There was no recovery in {length}: {who}")),
+                State::Unseen if worst.length() >= LONG => {
+                    Some(format!("There had been no recovery in {length} when the run ended"))
+                }
                 _ if worst.length() >= LONG => {
                     Some(format!("Recovery took {length}{}", slow_exit(run, phase)))
                 }
                 _ => None,
             }
         });
+        let ends_out = self.outages.last().is_some_and(|outage| matches!(outage.state, State::GivenUp(_)));
+        if ends_out && run.start.scenario.all_checks().all(|check| check.metric != Metric::Recovery) {
+            let text = "The clients did not recover from the last faults, and no check asks about that. Add one on `recovery`.";
+            notes.caveats.insert(text.to_owned());
+        }
         let has_clients = run.start.scenario.requests().next().is_some();
         if !has_clients && self.reports.iter().any(|report| !report.tried_balancer) {
             notes.caveats.insert(

@@ -19,6 +19,12 @@ fn eventful(check: &str) -> Story {
     scenario["verify"] = json!(["false"]);
     scenario["load"]["i"] = json!({"informer": {}});
     scenario["cluster"]["liveness"] = json!(true);
+    let is_of_upgrades = check.starts_with("failed_upgrades") || check == "requests > 0";
+    if is_of_upgrades {
+        scenario["phases"][0]["faults"] =
+            json!([{"restart": {"node": "cp1", "process": "etcd", "args": ["--x"]}}]);
+        story.failed_upgrade(10.0);
+    }
     let exit = json!({"status": 1, "last_words": []});
     let watch = |what| json!({"load": "w", "watcher": 0, "node": "cp1", "what": what});
     story
@@ -93,7 +99,7 @@ fn each_standing_check_fails_on_a_history_that_deserves_it() {
         json!({"config": "x", "starts": [big(1000), big(2000)], "limit": 1 << 30, "cap": null}),
     );
     let standing: Vec<_> = story.end().judge().0.checks.into_iter().filter(|check| check.standing).collect();
-    assert_eq!(standing.len(), 16);
+    assert_eq!(standing.len(), 17);
     standing.iter().for_each(|check| assert_eq!(check.verdict, Fail, "{check:?}"));
 }
 

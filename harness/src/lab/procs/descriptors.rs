@@ -13,6 +13,11 @@ use procfs::{
 
 use crate::history::{LISTENER, TCP_SOCKET, UDP_SOCKET, UNIX_SOCKET};
 
+/// An IPv6 socket writes an IPv4 address in its own way.
+pub fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
 /// Whether it holds a TCP connection whose other end has this port.
 pub fn has_connection_from(pid: Pid, port: u16) -> bool {
     let Ok(process) = Process::new(pid.as_raw()) else { return false };
@@ -50,7 +55,6 @@ pub fn connections(root: Pid) -> Connections {
     let (listeners, connected): (Vec<_>, Vec<_>) = own.partition(|socket| socket.state == TcpState::Listen);
     let ports: HashSet<u16> = listeners.iter().map(|socket| socket.local_address.port()).collect();
     let mut found = Connections::default();
-    let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
     for socket in connected {
         found.unanswered.extend((socket.tx_queue > 0).then(|| canonical(socket.local_address)));
         let list = if ports.contains(&socket.local_address.port()) {

@@ -10,7 +10,7 @@ use procfs::process::{LimitValue, Process, Stat, all_processes};
 
 pub use self::{
     cpu::{Cpu, cpu_time},
-    descriptors::{Connections, Sockets, connections, descriptors, has_connection_from},
+    descriptors::{Connections, Sockets, canonical, connections, descriptors, has_connection_from},
 };
 
 /// A living process.

@@ -23,6 +23,8 @@ pub struct Caches {
     free: Vec<Index>,
     objects: Vec<Object>,
     caches: Vec<Vec<Entry>>,
+    /// Since when each has waited for its first list. Until then it is wrong, though there may be nothing to list.
+    unlisted: Vec<Micros>,
     /// The highest revision that etcd has been heard to have. A cache that knows of a higher one is only quicker.
     revision: u64,
     /// Of the times of being wrong that have ended since it was last taken.
@@ -50,6 +52,7 @@ impl Caches {
         let entry =
             |object: &Object| if object.state == 0 { ABSENT } else { Entry { state: 0, wrong_since: now } };
         self.caches = vec![self.objects.iter().map(entry).collect(); count];
+        self.unlisted = vec![now; count];
     }
 
     pub fn index(&mut self, key: &str) -> Index {
@@ -121,6 +124,8 @@ impl Caches {
         for (index, state) in self.states(listed).into_iter().enumerate() {
             self.learn(cache, index, state, revision, now);
         }
+        let since = std::mem::replace(&mut self.unlisted[cache], RIGHT);
+        self.was_wrong(since..now);
     }
 
     fn states(&self, listed: &[(Index, u64)]) -> Vec<u64> {
@@ -131,23 +136,30 @@ impl Caches {
 
     fn mark(&mut self, cache: usize, index: Index, since: Micros, now: Micros) {
         let before = std::mem::replace(&mut self.caches[cache][index].wrong_since, since);
-        if before < since
-            && self.longest.as_ref().is_none_or(|longest| longest.end - longest.start < now - before)
-        {
-            self.longest = Some(before..now);
+        if before < since {
+            self.was_wrong(before..now);
         }
     }
 
-    /// Of each cache that has been wrong since before a time, its oldest mistake.
-    pub fn wrong_before(&self, time: Micros) -> impl Iterator<Item = (Micros, usize, Index)> {
+    fn was_wrong(&mut self, span: Range<Micros>) {
+        let is_longer = |longest: &Range<Micros>| longest.end - longest.start < span.end - span.start;
+        if !span.is_empty() && self.longest.as_ref().is_none_or(is_longer) {
+            self.longest = Some(span);
+        }
+    }
+
+    /// Of each cache that has been wrong since before a time, its oldest mistake. One that never listed has no index.
+    pub fn wrong_before(&self, time: Micros) -> impl Iterator<Item = (Micros, usize, Option<Index>)> {
         self.caches.iter().enumerate().filter_map(move |(cache, entries)| {
-            let (index, entry) = entries.iter().enumerate().min_by_key(|(_, entry)| entry.wrong_since)?;
-            (entry.wrong_since < time).then_some((entry.wrong_since, cache, index))
+            let mistakes = entries.iter().enumerate().map(|(index, entry)| (entry.wrong_since, Some(index)));
+            let (since, index) = mistakes.fold((self.unlisted[cache], None), Ord::min);
+            (since < time).then_some((since, cache, index))
         })
     }
 
     /// "had default/a at version 5, and etcd had it at version 7".
-    pub fn describe(&self, cache: usize, index: Index) -> String {
+    pub fn describe(&self, cache: usize, index: Option<Index>) -> String {
+        let Some(index) = index else { return "had never listed".to_owned() };
         let key = self.indexes.iter().find(|(_, own)| **own == index).map_or("an object", |(key, _)| key);
         match (self.caches[cache][index].state, self.objects[index].state) {
             (0, truth) => format!("lacked {key}, which etcd had at version {truth}"),
@@ -206,10 +218,19 @@ mod tests {
         caches.replace(0, &[(0, 1), (created, 7)], 7, Micros(30));
         caches.sweep();
         assert_eq!(oldest(&caches), Some(20));
-        assert_eq!(caches.describe(0, created), "had b at version 7, which etcd did not have");
+        assert_eq!(caches.describe(0, Some(created)), "had b at version 7, which etcd did not have");
 
         caches.replace(0, &[(0, 1)], 1000, Micros(40));
         caches.sweep();
         assert_eq!((oldest(&caches), caches.index("c")), (None, created));
+    }
+
+    #[test]
+    fn a_cache_that_never_listed_is_wrong_though_there_is_nothing_to_list() {
+        let mut caches = Caches::default();
+        caches.open(1, Micros(3));
+        assert_eq!(oldest(&caches), Some(3));
+        caches.replace(0, &[], 1, Micros(9));
+        assert_eq!((oldest(&caches), caches.longest), (None, Some(Micros(3)..Micros(9))));
     }
 }

@@ -36,6 +36,10 @@ impl Restart {
         Time::secs(30)
     }
 
+    pub fn changes(&self) -> bool {
+        self.binary.is_some() || self.version.is_some() || !self.args.is_empty()
+    }
+
     /// The program of which it names another `binary` or `version`.
     pub fn upgraded(&self) -> Option<Tool> {
         self.process.tool().filter(|_| self.binary.is_some() || self.version.is_some())
@@ -62,9 +66,8 @@ impl FaultSpec for Restart {
             "version",
             "give `binary` or `version`, not both",
         )?;
-        let changes = self.binary.is_some() || self.version.is_some() || !self.args.is_empty();
         require(
-            !changes || self.process.tool().is_some(),
+            !self.changes() || self.process.tool().is_some(),
             "process",
             "`binary`, `version` and `args` change one program of the control plane\n\
              give `process`: etcd, apiserver, controller_manager or scheduler",

@@ -129,6 +129,7 @@ pub fn stats(reply: &str) -> Option<Stats> {
                     address: field("addr").parse().ok(),
                     // "UP 1/3" is up, and on its way down.
                     up: field("status").starts_with("UP") || field("status") == "no check",
+                    failing: field("status").starts_with("UP "),
                     checked: !field("check_status").ends_with("INI") || field("status").starts_with("MAINT"),
                     checking: field("check_status").starts_with('*'),
                     reason: if reason.is_empty() {

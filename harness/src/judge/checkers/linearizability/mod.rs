@@ -111,7 +111,12 @@ impl Checker for Linearizability {
             });
             counts.map(|(_, count)| count).sum::<usize>()
         };
-        count_if(observed || counted(&Query { except: &[], ..query.clone() }) > 0, counted(query))
+        let figure =
+            count_if(observed || counted(&Query { except: &[], ..query.clone() }) > 0, counted(query))?;
+        Some(figure.unseen_if(
+            !observed && query.metric != Metric::StaleReads,
+            "the objects were not read back at the end",
+        ))
     }
 
     fn notes(&self, run: &Run, notes: &mut Notes) {

@@ -217,3 +217,10 @@ fn a_list_of_the_history_that_a_restore_undid_is_stale_and_blames_no_later_write
     assert_eq!(judged.finds("knew nothing of the restore").metric("lost_writes"), 2.0);
     restored(ALLOWED, true, &[list(3), write("a", 4)], json!({"a": 4, "b": 2})).judge().is(Pass);
 }
+
+#[test]
+fn a_loss_that_is_allowed_does_not_stand_in_for_the_last_read() {
+    let mut story = restored(ALLOWED, false, &[], json!({}));
+    story.0.retain(|event| event["event"] != "objects" || event["t"] != 100.0);
+    story.judge().is(Inconclusive).explains("not read back");
+}
