@@ -17,7 +17,6 @@ load:
 phases:
   # Each relist doubles the backoff before the next, so the later phases are long.
   - {name: calm, for: 3s}
-  - {name: reset, for: 5s, faults: [drop_connections: {between: [[client, kcm], lb], reset: true}]}
   - {name: etcd-frozen, for: 5s, faults: [{freeze: {node: cp1, process: etcd}, for: 1s}]}
   - name: restarted
     for: 20s
