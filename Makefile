@@ -30,7 +30,6 @@ test-programs:
 	command -v google-chrome >/dev/null || scripts/need.sh chromium=chromium
 	scripts/need.sh python3=python3 pkill=procps faketime=faketime dnf=dnf rpmbuild=rpm createrepo_c=createrepo-c
 	dnf download --help >/dev/null 2>&1 || scripts/need.sh dnf-download=dnf-plugins-core
-	cargo run --locked --quiet -- tools install --etcd 3.4
 	cargo run --locked --quiet -- tools install nginx keepalived
 
 test-e2e: test-programs
@@ -42,6 +41,7 @@ test-docker:
 
 # No part of `test`. `soak` runs it.
 test-slow: test-programs
+	cargo run --locked --quiet -- tools install --etcd 3.4 --keep-default
 	scripts/with-programs.sh helm envoy -- scripts/test-docker.sh ::slow_
 
 lint:

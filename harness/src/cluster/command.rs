@@ -23,6 +23,12 @@ use crate::{
 /// For a command that is meant to end.
 pub const COMMAND_LIMIT: Duration = Duration::from_secs(600);
 
+/// On one line, and cut to a width.
+pub fn shown(command: &[String], width: usize) -> String {
+    let words: Vec<&str> = command.iter().flat_map(|word| word.split_whitespace()).collect();
+    console::truncate_str(&words.join(" "), width, "…").into_owned()
+}
+
 impl RunContext {
     fn kubeconfig_file(&self, name: &str) -> PathBuf {
         self.lab.scratch().join(format!("{name}.kubeconfig"))

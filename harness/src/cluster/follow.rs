@@ -42,8 +42,9 @@ impl Cluster {
     pub async fn call(&self, call: &Call) -> Result<Reply> {
         let mut last = anyhow!("there is no apiserver");
         let in_turn = self.apiservers.values().enumerate().cycle().skip(self.preferred.get());
-        let is_serving = |apiserver: &Apiserver| self.serving().any(|one| std::ptr::eq(one, apiserver));
-        for (index, apiserver) in in_turn.take(self.apiservers.len()).filter(|(_, one)| is_serving(one)) {
+        for (index, apiserver) in
+            in_turn.take(self.apiservers.len()).filter(|(_, one)| self.should_serve(one))
+        {
             match apiserver.admin.call(call, TRY_LIMIT).await {
                 Ok(reply) if reply.status.is_server_error() => last = anyhow!(reply.message()),
                 Ok(reply) => {

@@ -1,4 +1,4 @@
-//! An HTTP client that handles connections as client-go does, and never retries a request that the server may have taken.
+//! An HTTP client that handles connections as client-go does. It never retries what the server may have taken.
 //!
 //! It keeps one connection, opens another only when all are full, and dials again when one is cut.
 

@@ -41,7 +41,7 @@ pub use self::{
     apiserver::Apiserver,
     call::{Call, Reply, is_protobuf},
     change::change,
-    command::COMMAND_LIMIT,
+    command::{COMMAND_LIMIT, shown},
     component::{Component, Defragmented, Elected, ReplacesWorkers, Status, Storage, leader_among},
     context::{Binaries, RunContext, Shipped, Upgrade},
     controllers::Controller,
@@ -110,10 +110,12 @@ impl Cluster {
 
     /// The apiservers that should be able to serve: neither they nor their own members are lost.
     pub fn serving(&self) -> impl Iterator<Item = &Apiserver> {
-        self.apiservers.values().map(Rc::as_ref).filter(|apiserver| {
-            let own = self.etcds.get(&apiserver.supervisor.node);
-            !apiserver.supervisor.is_lost() && own.is_none_or(|etcd| !etcd.supervisor.is_lost())
-        })
+        self.apiservers.values().map(Rc::as_ref).filter(|apiserver| self.should_serve(apiserver))
+    }
+
+    fn should_serve(&self, apiserver: &Apiserver) -> bool {
+        let own = self.etcds.get(&apiserver.supervisor.node);
+        !apiserver.supervisor.is_lost() && own.is_none_or(|etcd| !etcd.supervisor.is_lost())
     }
 
     /// Those that a fault's `node` and `process` mean.

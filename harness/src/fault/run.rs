@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::context::FaultContext;
 use crate::{
-    cluster::COMMAND_LIMIT,
+    cluster::{COMMAND_LIMIT, shown},
     history::Proof,
     lab::ProcessSpec,
     scenario::{Group, Node, RunCommand},
@@ -20,8 +20,7 @@ pub async fn play(keys: &RunCommand, context: &FaultContext) -> Result<()> {
         Some(selectors) => context.resolve_in_order(selectors, Group::ControlPlanes).await?,
         None => vec![Node::CLIENT],
     };
-    let words: Vec<&str> = keys.command.iter().flat_map(|word| word.split_whitespace()).collect();
-    let shown = console::truncate_str(&words.join(" "), WIDEST, "…").into_owned();
+    let shown = shown(&keys.command, WIDEST);
     let text = |nodes: &str| {
         if keys.node.is_some() { format!("run `{shown}` on {nodes}") } else { format!("run `{shown}`") }
     };

@@ -1,7 +1,7 @@
 //! `verify`: a user's own command, which says whether all is as it should be.
 
 use crate::{
-    cluster::{COMMAND_LIMIT, RunContext},
+    cluster::{COMMAND_LIMIT, RunContext, shown},
     history::{Event, Exit},
 };
 
@@ -18,8 +18,7 @@ pub async fn run(run: &RunContext, phase: Option<usize>) {
     if command.is_empty() {
         return;
     }
-    let words: Vec<&str> = command.iter().flat_map(|word| word.split_whitespace()).collect();
-    let shown = console::truncate_str(&words.join(" "), WIDEST, "…").into_owned();
+    let shown = shown(command, WIDEST);
     run.recorder.stage(format!("verifying with {shown}"));
     let failed = |why: String| Exit { status: Exit::UNKNOWN, log_tail: vec![why] };
     let exit = match run.run_command(command, "verify", &[("CHAOS_PHASE", name)]).await {

@@ -31,7 +31,8 @@ fn twenty_reloads_leave_old_workers_and_no_leak() {
 }
 
 #[test]
-fn the_other_shipped_scenarios_pass() {
+#[ignore = "slow: make test-slow"]
+fn slow_the_other_shipped_scenarios_pass() {
     for name in ["lb-boot", "lb-custom-template"] {
         Run::in_place(Place::new(), &[name]).exits(0);
     }
@@ -174,7 +175,8 @@ fn one_that_never_serves_is_a_finding() {
 }
 
 #[test]
-fn a_probe_fails_the_run_when_its_backends_port_is_wrong() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_probe_fails_the_run_when_its_backends_port_is_wrong() {
     let run = Run::in_place(Place::new(), &["lb-custom-template", "--set", "join_port=9346"]);
     run.fails_on(&["errors{load=join} == 0"])
         .says("caveats", "backend `join` went untested: nothing in the lab listens on port 9345");

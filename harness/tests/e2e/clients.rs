@@ -53,7 +53,8 @@ fn a_manifest_that_the_apiserver_refuses_is_bad_input() {
 }
 
 #[test]
-fn the_same_seed_gives_the_same_requests_fault_times_and_choices() {
+#[ignore = "slow: make test-slow"]
+fn slow_the_same_seed_gives_the_same_requests_fault_times_and_choices() {
     let scenario = "
 load: {api: {requests: {rate: 40/s, mix: {create: 1, get: 1, update: 1, delete: 1}}}}
 phases: [{for: 3s, faults: [{netem: {between: [any, lb], delay: 1ms}, for: 100ms, every: 300ms}, {defragment: {node: follower}, every: 500ms}]}]";
@@ -119,7 +120,8 @@ phases:
 
 /// Also the one test on another etcd than the default, which `make test-e2e` installs.
 #[test]
-fn a_candidate_that_lost_its_lease_dials_anew_on_the_etcd_that_the_scenario_picks() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_candidate_that_lost_its_lease_dials_anew_on_the_etcd_that_the_scenario_picks() {
     let run = Run::of(
         "
 cluster: {control_planes: 2, etcd: {version: 3.4}, load_balancer: {backends: [cp1]}}

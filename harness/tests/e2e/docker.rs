@@ -22,8 +22,8 @@ use crate::{
 const ON_DOCKER: [&str; 6] = ["run", "s.yaml", "--out", "out", "--backend", "docker"];
 
 #[test]
-#[ignore = "needs Docker: make test-docker"]
-fn the_main_scenarios_find_what_they_find_natively_and_leave_nothing() {
+#[ignore = "slow, and needs Docker: make test-slow"]
+fn slow_the_main_scenarios_find_what_they_find_natively_and_leave_nothing() {
     let before = inventory();
     let run = Run::in_place(Place::new(), &["lb-reload", "--backend", "docker"]);
     run.exits(0).says("findings", "20 reloads worked").says("findings", "which is no leak");
@@ -238,8 +238,8 @@ fn what_kill_9_leaves_goes_with_clean_or_the_next_run_and_a_strangers_stays() {
 }
 
 #[test]
-#[ignore = "needs Docker: make test-docker"]
-fn an_external_etcd_gets_containers_of_its_own() {
+#[ignore = "slow, and needs Docker: make test-slow"]
+fn slow_an_external_etcd_gets_containers_of_its_own() {
     let run = Run::in_place(Place::new(), &["external-etcd", "--backend", "docker", "--set", "rate=30/s"]);
     run.exits(0).ended.complains("move the leader from etcd1 to etcd");
     let [.., killed, frozen] = run.list("faults") else { panic!("too few faults") };

@@ -93,7 +93,8 @@ fn overlapping_kills_heal_alone() {
 }
 
 #[test]
-fn writes_are_lost_on_a_cluster_whose_data_was_wiped() {
+#[ignore = "slow: make test-slow"]
+fn slow_writes_are_lost_on_a_cluster_whose_data_was_wiped() {
     let wipe = "until grep -q '\"injected\"' out/history.jsonl; do sleep 0.1; done; rm -r \"$(sed -n 's/^--data-dir=//p' out/config/etcd-cp1.args)\"";
     let scenario = format!(
         "{SMALL}load: {{api: {{requests: {{rate: 20/s}}}}, wipe: {{exec: {{command: [sh, wipe.sh]}}}}}}\nphases: [{{for: 4s, faults: [{{kill: {{node: cp1}}, at: 2s}}]}}]"
@@ -105,7 +106,8 @@ fn writes_are_lost_on_a_cluster_whose_data_was_wiped() {
 }
 
 #[test]
-fn a_slow_disk_shows_in_etcds_histogram_and_calibrate_gives_the_environment_back() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_slow_disk_shows_in_etcds_histogram_and_calibrate_gives_the_environment_back() {
     // etcd notes a round trip 5 s after its start, and then every 30 s. The first page must come after the first note,
     // which is from before the delay, and the second page after the next.
     let run = Run::of(

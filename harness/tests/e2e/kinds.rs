@@ -92,7 +92,8 @@ fn each_kind_takes_twenty_reloads_and_its_weights_and_refuses_a_broken_file_in_i
 }
 
 #[test]
-fn a_reload_to_a_wrong_address_is_wrong_in_the_lab_too_and_a_silent_server_is_no_leak() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_reload_to_a_wrong_address_is_wrong_in_the_lab_too_and_a_silent_server_is_no_leak() {
     let one = HAPROXY.replace("  server b b.example.com:6443\n", "");
     let scenario = "
 cluster: {control_planes: 1, load_balancer: {template: haproxy}}
@@ -171,7 +172,8 @@ fn envoy_can_leak_crash_and_reject_its_first_files() {
 }
 
 #[test]
-fn with_most_backends_down_envoys_stock_uses_the_dead_ones_and_hardened_does_not() {
+#[ignore = "slow: make test-slow"]
+fn slow_with_most_backends_down_envoys_stock_uses_the_dead_ones_and_hardened_does_not() {
     let down = "partition: {between: [lb, [cp2, cp3]]}";
     let scenario = format!(
         "cluster: {{load_balancer: {{kind: envoy}}}}

@@ -94,7 +94,8 @@ fn a_folder_that_holds_results_is_not_overwritten() {
 }
 
 #[test]
-fn five_control_planes_on_ipv6_without_root() {
+#[ignore = "slow: make test-slow"]
+fn slow_five_control_planes_on_ipv6_without_root() {
     let scenario = "
 cluster: {control_planes: 5, ip_family: ipv6}
 load: {api: {requests: {rate: 25/s}}}

@@ -21,7 +21,8 @@ fn with_script(program: &str, script: &str) -> Place {
 }
 
 #[test]
-fn a_program_that_hangs_at_start_is_named() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_program_that_hangs_at_start_is_named() {
     let hang = "echo stuck here; exec sleep 600";
     let after_banner =
         |banner: &str| format!("case $1 in --version | -v) exec echo '{banner}' ;; esac; {hang}");

@@ -68,7 +68,8 @@ fn two_shards_of_a_sweep_carry_on_after_ctrl_c_and_merge_into_one_page() {
 }
 
 #[test]
-fn find_brackets_a_known_edge() {
+#[ignore = "slow: make test-slow"]
+fn slow_find_brackets_a_known_edge() {
     let (place, _turn) = (Place::new().with("s.yaml", DISTANCE), turn());
     let args = ["find", "s.yaml", "--vary", "rtt=0ms..240ms", "--steps", "4", "--repeat", "1", "--json"];
     let answer = place.chaos(&args).exits(0).json();

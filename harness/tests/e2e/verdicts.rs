@@ -33,7 +33,8 @@ phases:
 }
 
 #[test]
-fn a_program_that_is_stuck_under_a_fault_passes_no_check() {
+#[ignore = "slow: make test-slow"]
+fn slow_a_program_that_is_stuck_under_a_fault_passes_no_check() {
     let program = r#"
 sample() { echo "{\"op\": \"sync\", \"start\": $(date +%s.%N), $1}" >>"$CHAOS_SAMPLES"; }
 echo began

@@ -17,6 +17,7 @@ pub struct Metadata {
     pub namespace: String,
     #[prost(string, tag = 6)]
     pub resource_version: String,
+    /// Only a list has it, whose protobuf is another message. No object has a field of this number.
     #[prost(string, tag = 100)]
     pub r#continue: String,
 }
