@@ -13,10 +13,10 @@ pub fn change(component: &dyn Component, upgrade: Option<&Upgrade>, args: &[Stri
             former.map(|version| flags::written(component.flags_for(&version, &[]))).unwrap_or_default();
         earlier.retain(|arg| !outdated.contains(arg));
         let ours = flags::written(component.flags_for(&found.version, &[&earlier, args].concat()));
-        earlier = flags::replaced(&ours, &earlier).iter().map(|arg| arg.display().to_string()).collect();
+        earlier = flags::replaced(&ours, &earlier);
         spec.program.clone_from(&found.path);
         spec.image.clone_from(image);
     }
-    spec.args = flags::replaced(&earlier, args);
+    spec.args = flags::replaced(&earlier, args).into_iter().map(Into::into).collect();
     supervisor.changed.replace(Some(spec));
 }

@@ -14,7 +14,7 @@ pub fn written(flags: Vec<(&str, String)>) -> Vec<String> {
 /// The earlier flags, less those that the later ones give, and then the later ones.
 ///
 /// Some flags add up when repeated, so giving the later ones last would not be enough to make them win.
-pub fn replaced(earlier: &[String], later: &[String]) -> Vec<OsString> {
+pub fn replaced(earlier: &[String], later: &[String]) -> Vec<String> {
     let mut is_replaced = false;
     let kept = earlier.iter().filter(|arg| {
         // A value that is a word of its own goes with its flag.
@@ -22,12 +22,12 @@ pub fn replaced(earlier: &[String], later: &[String]) -> Vec<OsString> {
             name(arg).map_or(is_replaced, |flag| later.iter().any(|other| name(other) == Some(flag)));
         !is_replaced
     });
-    kept.chain(later).map(OsString::from).collect()
+    kept.chain(later).cloned().collect()
 }
 
 /// The harness's flags, and the user's in their place.
 pub fn command_line(ours: Vec<(&str, String)>, theirs: &[String]) -> Vec<OsString> {
-    replaced(&written(ours), theirs)
+    replaced(&written(ours), theirs).into_iter().map(OsString::from).collect()
 }
 
 #[cfg(test)]

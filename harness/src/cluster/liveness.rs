@@ -61,7 +61,7 @@ async fn probe(component: &dyn Component, probes: Liveness, cluster: &Cluster) -
         };
         if !life.was_asked() {
             stop(component, &life, reason, probes, cluster).await;
-            if supervisor.kills.get() == 0 && supervisor.process().is_none() && supervisor.belongs() {
+            if supervisor.is_due_to_start() {
                 supervisor.start().await?;
             }
         }

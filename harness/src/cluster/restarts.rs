@@ -43,11 +43,16 @@ impl Supervisor {
             }
             tokio::select! {
                 _ = lives.changed() => lives.mark_changed(),
-                () = sleep(backoff.after(began.elapsed())) => if self.kills.get() == 0 && self.belongs() && self.process().is_none() {
+                () = sleep(backoff.after(began.elapsed())) => if self.is_due_to_start() {
                     self.start().await?;
                 }
             }
         }
+    }
+
+    /// Whether it is down, though it is part of the cluster and no fault holds it so.
+    pub(super) fn is_due_to_start(&self) -> bool {
+        self.kills.get() == 0 && self.belongs() && self.process().is_none()
     }
 
     /// What a fault's healing has seen, in words.

@@ -146,18 +146,19 @@ async fn change_until(
             .max_by_key(|(_, status)| (status.term, status.leads()))
             .context("no other member answers")?;
         let gateway = &cluster.etcds[other].gateway;
-        let mut asked = Ok(());
-        for is_first in [true, false] {
-            let members = gateway.members().await?;
-            let own = members.iter().find(|member| member.peer_url == etcd.peer_url);
-            if is_done(own) {
-                return Ok(members);
-            }
-            if is_first {
-                asked = ask(gateway, own.map_or(0, |own| own.id)).await;
-            }
+        let is_own = |member: &&Member| member.peer_url == etcd.peer_url;
+        let before = gateway.members().await?;
+        let own = before.iter().find(is_own);
+        if is_done(own) {
+            return Ok(before);
         }
-        asked.and(Err(anyhow::anyhow!("its list of members does not show the change")))
+        let asked = ask(gateway, own.map_or(0, |own| own.id)).await;
+        let after = gateway.members().await?;
+        if is_done(after.iter().find(is_own)) {
+            return Ok(after);
+        }
+        asked?;
+        bail!("its list of members does not show the change")
     };
     poll(limit, PAUSE, attempt).await
 }

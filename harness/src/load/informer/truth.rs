@@ -74,14 +74,19 @@ impl Subject {
         self.read(&cluster.etcds[&leader].gateway, cluster).await.map(drop)
     }
 
+    /// False if a later revision has been heard of already.
+    fn hear(&self, restores: u32, revision: u64) -> bool {
+        self.heard.update(|latest| latest.max((restores, revision)));
+        self.heard.get() == (restores, revision)
+    }
+
     /// Returns the revision.
     async fn read(&self, gateway: &Gateway, cluster: &Cluster) -> Result<u64> {
         let restores = cluster.snapshots.restores.get();
         let (keys, revision) = gateway.keys(&self.prefix).await?;
-        if (restores, revision) < self.heard.get() {
+        if !self.hear(restores, revision) {
             return Ok(revision);
         }
-        self.heard.set((restores, revision));
         let caches = &mut *self.caches.borrow_mut();
         let listed: Vec<_> =
             keys.iter().map(|one| (caches.index(&one.key[self.folder.len()..]), one.revision)).collect();
@@ -108,10 +113,9 @@ impl Subject {
         let revision = self.read(gateway, cluster).await?;
         gateway
             .watch(&self.prefix, revision, |change| {
-                if (restores, change.revision) < self.heard.get() {
+                if !self.hear(restores, change.revision) {
                     return;
                 }
-                self.heard.set((restores, change.revision));
                 let caches = &mut *self.caches.borrow_mut();
                 let index = caches.index(&change.key[self.folder.len()..]);
                 let state = if change.is_deletion { 0 } else { change.revision };
