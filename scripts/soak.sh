@@ -192,6 +192,39 @@ relists() {
   holds "whether the informer and client-go listed again after different faults" $? -eq 0
 }
 
+# blamed NAME PHASE: the causes of the episodes that began in it.
+blamed() { summary "$1" "','.join(sorted({e['cause'] for e in s['episodes'] if e['phase'] == '$2'}))"; }
+
+causes() {
+  local which
+  for which in stagings incidents; do
+    python3 scripts/soak/causes.py "$chaos" "$root/causes/$which" "$which"
+    holds "whether too few of the $which named their causes" $? -eq 0
+  done
+}
+
+unrelated() {
+  run unrelated scripts/soak/unrelated.yaml
+  holds "the causes of two faults at once" "$(blamed unrelated two)" = apiserver_down,member_unreachable
+  holds "those of a harmful fault among harmless ones" "$(blamed unrelated harmless)" = client_network
+  holds "those with no fault" "$(blamed unrelated quiet)" = ""
+}
+
+# grew PART NAME PHASE: by how many tenths of a millisecond, from the phase with nothing added.
+grew() {
+  local part="round(1e4 * s['phases'][PHASE]['split'][0]['$1_s'])" tenths
+  tenths=$(($(summary "$2" "${part/PHASE/$3}") - $(summary split/plain "${part/PHASE/0}")))
+  holds "with 20 ms added the part $1 grew by $tenths tenths of a millisecond; its error" "$((tenths > 200 ? tenths - 200 : 200 - tenths))" -le 40
+}
+
+split() {
+  run split/plain scripts/soak/split.yaml
+  run split/webhook scripts/soak/split.yaml --set hook=0.02
+  grew etcd split/plain 1
+  grew network split/plain 2
+  grew admission split/webhook 0
+}
+
 slow_tests() {
   make test-slow >"$root/slow-tests.log" 2>&1
   holds "the exit code of the slow tests" $? -eq 0
@@ -232,7 +265,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses life relists slow_tests public_files fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses life relists causes unrelated split slow_tests public_files fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

@@ -4,6 +4,7 @@
 #
 # Report: https://status.render.com/incidents/p4p6x96mytf6
 # Fails: errors == 0
+# Cause: certificate
 # Fix: --set 'on_the_day=[]'
 version: 1
 name: certificate-expired

@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/48638
 # Fails: write_gap < 50s
+# Cause: dead_connection
 # Fix: --set pings=true
 version: 1
 name: dead-connection

@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/128812
 # Fails: error_rate < 5%
+# Cause: member_unreachable
 # Fix: --set etcd_servers=https://127.0.0.1:2379
 version: 1
 name: dead-etcd-member

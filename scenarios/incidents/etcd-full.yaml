@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kyverno/kyverno/issues/8974
 # Fails: recovery < 10s
+# Cause: quota
 # Fix: --set repair=true
 version: 1
 name: etcd-full

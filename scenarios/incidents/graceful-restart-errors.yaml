@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/openshift/machine-config-operator/pull/1724
 # Fails: errors == 0
+# Cause: health_check
 # Fix: --set check=/readyz
 version: 1
 name: graceful-restart-errors

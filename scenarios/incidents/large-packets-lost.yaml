@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/72796
 # Fails: error_rate < 20%
+# Cause: peer_network
 # Fix: --set check=/healthz
 version: 1
 name: large-packets-lost

@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/SUSE/skuba/pull/725
 # Fails: errors{load=new} == 0
+# Cause: lb_limit
 # Fix: --set maxconn=400
 version: 1
 name: lb-connection-limit

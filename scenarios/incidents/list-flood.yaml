@@ -5,6 +5,7 @@
 #
 # Report: https://status.openai.com/incidents/ctrsv3lwd797
 # Fails: error_rate{load=operators} < 5%
+# Cause: queueing
 # Fix: --set fairness=true
 version: 1
 name: list-flood

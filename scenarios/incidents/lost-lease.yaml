@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/kubernetes-sigs/controller-runtime/issues/3027
 # Fails: lease.lost == 0
+# Cause: leader_change
 # Fix: --set renew_deadline=10s
 version: 1
 name: lost-lease

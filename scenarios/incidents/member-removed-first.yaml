@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/kubernetes-sigs/cluster-api/issues/10934
 # Fails: errors == 0
+# Cause: member_unreachable
 # Fix: --set weight=0
 version: 1
 name: member-removed-first

@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kubernetes-sigs/kubespray/issues/2150
 # Fails: errors == 0
+# Cause: apiserver_down
 # Fix: --set tcp_retries2=3
 version: 1
 name: nginx-keeps-dead-node

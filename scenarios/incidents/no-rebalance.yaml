@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/48610
 # Fails: requests{node=cp2} > 20
+# Cause: apiserver_down
 # Fix: --set goaway_chance=0.02
 version: 1
 name: no-rebalance

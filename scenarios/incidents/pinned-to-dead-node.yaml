@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/77658
 # Fails: error_rate < 12%
+# Cause: apiserver_down
 # Fix: --set preset=hardened
 version: 1
 name: pinned-to-dead-node

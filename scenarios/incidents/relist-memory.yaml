@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/openshift/multus-admission-controller/issues/40
 # Fails: apiserver.crashes == 0
+# Cause: apiserver_down
 # Fix: --set copies=2
 version: 1
 name: relist-memory

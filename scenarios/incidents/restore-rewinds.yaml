@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/107457
 # Fails: informer.stale < 20s
+# Cause: apiserver_down or no_quorum
 # Fix: --set bump_revision=true
 version: 1
 name: restore-rewinds

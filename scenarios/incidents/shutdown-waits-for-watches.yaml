@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/kubernetes/kubernetes/issues/131052
 # Fails: recovery < 18s
+# Cause: apiserver_down
 # Fix: --set watch_grace=1s
 version: 1
 name: shutdown-waits-for-watches

@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/etcd-io/etcd/issues/7970
 # Fails: etcd.leader_changes == 0
+# Cause: slow_disk
 # Fix: --set election_timeout=7000
 version: 1
 name: slow-disk-elections

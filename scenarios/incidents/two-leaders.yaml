@@ -3,6 +3,7 @@
 #
 # Report: https://github.com/cilium/cilium/pull/42920
 # Fails: program.unfenced_writes == 0
+# Cause: client_network
 # Fix: --set shutdown_seconds=0
 version: 1
 name: two-leaders

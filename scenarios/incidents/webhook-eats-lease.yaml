@@ -4,6 +4,7 @@
 #
 # Report: https://github.com/open-policy-agent/gatekeeper/issues/870
 # Fails: lease.lost == 0
+# Cause: webhook
 # Fix: --set timeout=3s
 version: 1
 name: webhook-eats-lease

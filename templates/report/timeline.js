@@ -2,8 +2,8 @@
 // Draws the timeline from the JSON beside it. Times are seconds. Text only ever reaches the canvas or textContent.
 "use strict";
 
-/** @typedef {[number, number, string, string, number]} Band start, end, label, detail and colour (-1 for trouble) */
-/** @typedef {{name: string, bands: Band[]}} Track */
+/** @typedef {[number, number, string, string, number, string?]} Band start, end, label, detail, colour (-1 for trouble), and the id of what it opens */
+/** @typedef {{name: string, bands: Band[], shades?: boolean}} Track */
 /** @typedef {{name: string, unit: string, points: [number, number][]}} Gauge */
 /** @typedef {{text: string, group: number}} Series */
 /** @type {{start: number, end: number, groups: string[], series: Series[], points: number[], tracks: Track[], gauges: Gauge[]}} */
@@ -92,7 +92,7 @@ function drawTracks() {
       const fill = colour(hue < 0 ? "fail" : "c" + hue % 7);
       box(x, y, w, TRACK - 4, fill, w > 3 ? 0.28 : 1);
       // A fault also shades the requests above it.
-      if (track.name === "faults" || track.name === "") box(x, TOP, w > 3 ? w : 1, PLOT, fill, w > 3 ? 0.07 : 0.5);
+      if (track.shades) box(x, TOP, w > 3 ? w : 1, PLOT, fill, w > 3 ? 0.07 : 0.5);
       const fits = Math.floor((w - 8) / 6.4);
       if (fits >= 3) write(label.length > fits ? label.slice(0, fits - 1) + "…" : label, x + 4, y + 10, "left", ink);
     }
@@ -153,17 +153,30 @@ function show(start, end) {
   draw();
 }
 
+/** @param {number} x @param {number} y */
+function bandsAt(x, y) {
+  const time = timeAt(x), slack = timeAt(x + 4) - time;
+  return data.tracks[Math.floor((y - tracksTop) / TRACK)]?.bands.filter(band => band[0] - slack <= time && time <= band[1] + slack) ?? [];
+}
+
+/** @param {number} x @param {number} y */
+function openAt(x, y) {
+  const id = bandsAt(x, y).at(-1)?.[5];
+  if (!id) return;
+  byId(id).toggleAttribute("open", true);
+  byId(id).scrollIntoView({block: "nearest"});
+}
+
 // What is under the pointer, in words.
 /** @param {number} x @param {number} y */
 function detail(x, y) {
-  const time = timeAt(x), slack = timeAt(x + 4) - time;
+  const time = timeAt(x);
   if (y >= gaugesTop) {
     const now = (/** @type {Gauge} */ gauge) => gauge.points.filter(point => point[0] <= time).at(-1)?.[1] ?? 0;
     return ["at " + time.toFixed(2) + " s", ...data.gauges.map(gauge => gauge.name + ": " + amount(gauge, now(gauge)))].join("\n");
   }
   if (y >= tracksTop) {
-    const bands = data.tracks[Math.floor((y - tracksTop) / TRACK)].bands.filter(band => band[0] - slack <= time && time <= band[1] + slack);
-    return bands.slice(0, 4).map(band => band[2] + ", from " + band[0].toFixed(2) + " s\n" + band[3]).join("\n").trim();
+    return bandsAt(x, y).slice(0, 4).map(band => band[2] + ", from " + band[0].toFixed(2) + " s\n" + band[3]).join("\n").trim();
   }
   let nearest = -1, distance = 30;
   eachPoint((i, px, py) => {
@@ -198,7 +211,9 @@ canvas.onpointerdown = (/** @type {PointerEvent} */ event) => {
 canvas.onpointerup = (/** @type {PointerEvent} */ event) => {
   const start = dragStart ?? event.offsetX, end = event.offsetX;
   dragStart = null;
-  if (Math.abs(end - start) > 6) show(timeAt(Math.min(start, end)), timeAt(Math.max(start, end))); else draw();
+  if (Math.abs(end - start) > 6) return show(timeAt(Math.min(start, end)), timeAt(Math.max(start, end)));
+  draw();
+  openAt(end, event.offsetY);
 };
 canvas.onpointercancel = () => { dragStart = null; draw(); };
 canvas.onpointerleave = (/** @type {PointerEvent} */ event) => { if (event.pointerType === "mouse") byId("tip").hidden = true; };

@@ -3,6 +3,7 @@
 mod client;
 mod delay;
 mod large_lab;
+mod observing;
 mod relay;
 mod whole_run;
 
@@ -48,6 +49,10 @@ fn main() {
     if wants("informers") {
         println!("\ninformers");
         whole_run::informers();
+    }
+    if wants("observing") {
+        println!("\nobserving");
+        observing::compare();
     }
     if wants("run") {
         println!("\nrun");

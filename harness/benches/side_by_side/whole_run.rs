@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{CHAOS, ROUNDS, percentile, row};
 
-const SCENARIO: &str = include_str!("../../../scenarios/etcd-leader.yaml");
+pub const SCENARIO: &str = include_str!("../../../scenarios/etcd-leader.yaml");
 
 struct Watched {
     summary: Value,

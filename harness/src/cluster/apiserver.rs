@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::{
     Call, Client, Component, Endpoint, RunContext, Supervisor, flags::command_line, pki::ETCD_AUTHORITY,
+    tracing,
 };
 use crate::{
     lab::ProcessSpec,
-    scenario::{Certificate, ETCD_CLIENT_PORT, Http, IpFamily, Node, Version},
+    scenario::{Certificate, ETCD_CLIENT_PORT, Http, IpFamily, Node, Tool, Version},
 };
 
 pub struct Apiserver {
@@ -73,7 +74,41 @@ impl Apiserver {
             // With no kube-proxy, it must go straight to a Service's endpoints.
             flags.push(("enable-aggregator-routing", "true".to_owned()));
         }
-        ProcessSpec { args: command_line(flags, &cluster.apiserver.args), ..ProcessSpec::default() }
+        let mut env = Vec::new();
+        if run.plan.scenario.observes() {
+            // From this level on it logs the steps of each slow request, its webhooks among them.
+            flags.push(("v", "2".to_owned()));
+            env.push((
+                "OTEL_BSP_SCHEDULE_DELAY".to_owned(),
+                tracing::EXPORT_DELAY.as_millis().to_string().into(),
+            ));
+        }
+        let found = run.binaries.programs.get(&Tool::Apiserver);
+        flags.extend(found.and_then(|found| tracing_flag(run, &found.version)));
+        ProcessSpec { args: command_line(flags, &cluster.apiserver.args), env, ..ProcessSpec::default() }
+    }
+
+    /// Whether it will send its spans to the run.
+    pub fn is_traced(&self) -> bool {
+        let flag =
+            self.supervisor.version.borrow().as_ref().and_then(|version| tracing_flag(&self.run, version));
+        flag.is_some_and(|(name, file)| {
+            self.supervisor.spec.args.contains(&format!("--{name}={file}").into())
+        })
+    }
+
+    /// What a load balancer's health check would be answered, in words.
+    pub async fn answers_to_checks(&self) -> String {
+        let ask = async |path: &str| match self.anonymous.call(&Call::get(path), Duration::from_secs(3)).await
+        {
+            Ok(reply) => format!("{path} with \"{:.100}\"", reply.message()),
+            Err(error) => format!("{path} with \"{error:#}\""),
+        };
+        let (health, ready) = tokio::join!(ask("/healthz"), ask("/readyz"));
+        format!(
+            "asked with no certificate, as a health check asks, {} answers {health} and {ready}",
+            self.supervisor.node
+        )
     }
 
     /// Asks `/readyz` or `/livez`.
@@ -91,6 +126,11 @@ impl Apiserver {
             Call::apply(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.run.namespace()), &object);
         self.admin.call(&call, limit).await?.success().map(drop)
     }
+}
+
+fn tracing_flag(run: &RunContext, version: &Version) -> Option<(&'static str, String)> {
+    let file = tracing::config_file(run, version).filter(|_| run.plan.scenario.observes())?;
+    Some(("tracing-config-file", file.display().to_string()))
 }
 
 #[async_trait(?Send)]
@@ -111,6 +151,10 @@ impl Component for Apiserver {
         // A booting apiserver takes an admin's write before it would take anyone else's.
         self.check("/readyz", limit).await.with_context(|| format!("{} is not ready", self.supervisor))?;
         self.write(limit).await.with_context(|| format!("a write through {} failed", self.supervisor.node))
+    }
+
+    fn flags_for(&self, version: &Version, _: &[String]) -> Vec<(&'static str, String)> {
+        Vec::from_iter(tracing_flag(&self.run, version))
     }
 
     async fn reported_version(&self) -> Result<Option<Version>> {

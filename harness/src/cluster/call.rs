@@ -20,6 +20,8 @@ pub struct Call {
     /// Whether it asks for an answer in protobuf, and whether for a compressed one.
     pub protobuf: bool,
     pub gzip: bool,
+    /// The id under which the apiserver is to trace it.
+    pub trace: Option<u64>,
 }
 
 pub struct Reply {
@@ -47,6 +49,7 @@ impl Call {
             body: body.into(),
             protobuf: false,
             gzip: false,
+            trace: None,
         }
     }
 
@@ -101,11 +104,18 @@ impl Reply {
             _ => serde_json::from_slice::<Value>(&self.body).unwrap_or_default()["message"].clone(),
         };
         let body = String::from_utf8_lossy(&self.body);
-        let failed_check = body.lines().find(|line| line.starts_with("[-]"));
-        let text = message.as_str().or(failed_check).unwrap_or(body.trim());
+        let failed = Some(self.failed_checks()).filter(|names| !names.is_empty());
+        let failed = failed.map(|names| format!("these checks fail: {}", names.join(", ")));
+        let text = message.as_str().or(failed.as_deref()).unwrap_or(body.trim());
         format!("{} {}", self.status.as_u16(), text.chars().take(300).collect::<String>())
             .trim_end()
             .to_owned()
+    }
+
+    /// Those that an answer of `/readyz`, `/livez` or `/healthz` names.
+    pub fn failed_checks(&self) -> Vec<String> {
+        let name = |line: &str| Some(line.strip_prefix("[-]")?.split(' ').next()?.to_owned());
+        String::from_utf8_lossy(&self.body).lines().filter_map(name).collect()
     }
 
     /// The resourceVersion of the object or the list in it.

@@ -145,6 +145,8 @@ pub struct Status {
     /// That of all members together.
     pub cluster_id: u64,
     pub db_size: u64,
+    /// Whether it has the alarm `NOSPACE`.
+    pub is_full: bool,
 }
 
 /// It keeps a database on a disk.

@@ -171,6 +171,7 @@ impl Elected for Gateway {
             term: number(&reply["raftTerm"]),
             cluster_id: number(&reply["header"]["cluster_id"]),
             db_size: number(&reply["dbSize"]),
+            is_full: reply["errors"].to_string().contains("NOSPACE"),
         })
     }
 

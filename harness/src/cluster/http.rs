@@ -31,6 +31,7 @@ use tokio::{
 use super::{
     Call, Reply, protobuf,
     tls::{Tls, certificate_error},
+    tracing::traceparent,
 };
 use crate::{
     lab::Namespace,
@@ -169,11 +170,16 @@ impl Client {
 
     /// Sets `backend` as soon as it is known, so that a request that never ends has one too.
     pub async fn send(&self, call: &Call, backend: &Cell<Option<Node>>) -> Result<Stream> {
+        self.send_telling(call, |node| backend.set(node)).await
+    }
+
+    /// Calls `connected` with the backend as soon as the request has a connection.
+    pub async fn send_telling(&self, call: &Call, mut connected: impl FnMut(Option<Node>)) -> Result<Stream> {
         // A kept connection may turn out to be closed before the request is written. Moving on is no retry.
         for _ in 0..7 {
             let slot = self.free_slot();
             let connection = self.connection(&slot).await?;
-            backend.set(connection.backend);
+            connected(connection.backend);
             match connection.send(self.request(call)?).await {
                 Ok(Some(response)) => return Ok(Stream { response, pending: BytesMut::new(), slot }),
                 Ok(None) => connection.broken.set(true),
@@ -221,6 +227,9 @@ impl Client {
         if call.protobuf {
             // Custom resources have only JSON.
             builder = builder.header(header::ACCEPT, format!("{}, application/json", protobuf::MEDIA_TYPE));
+        }
+        if let Some(id) = call.trace {
+            builder = builder.header("traceparent", traceparent(id));
         }
         if call.gzip {
             builder = builder.header(header::ACCEPT_ENCODING, "gzip");

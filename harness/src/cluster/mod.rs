@@ -20,6 +20,7 @@ mod http;
 pub mod liveness;
 mod memory_limit;
 mod objects;
+mod pace;
 pub mod pki;
 pub mod prometheus;
 pub mod protobuf;
@@ -31,6 +32,7 @@ mod setup;
 pub mod snapshots;
 mod supervisor;
 mod tls;
+pub mod tracing;
 mod webhooks;
 
 use std::{any::Any, cell::Cell, collections::BTreeMap, rc::Rc};
@@ -50,6 +52,7 @@ pub use self::{
     gateway::{Gateway, Member},
     http::{Client, Endpoint, Stream, describe, was_cut, was_distrusted},
     objects::{Collection, LIMIT, name_of, pod_status},
+    pace::Pace,
     pki::Pki,
     retry::{eventually, poll},
     setup::refused,
@@ -66,6 +69,8 @@ pub struct Cluster {
     /// One on each node that `lb` means.
     pub balancers: Vec<Rc<dyn Component>>,
     pub snapshots: snapshots::Snapshots,
+    pub pace: Pace,
+    pub tracer: Rc<tracing::Tracer>,
     /// Counts through the apiservers, and stays at one that answers.
     preferred: Cell<usize>,
 }
@@ -91,6 +96,8 @@ impl Cluster {
             balancers: balancers.cloned().collect(),
             components,
             snapshots: snapshots::Snapshots::default(),
+            pace: Pace::default(),
+            tracer: Rc::default(),
             preferred: Cell::default(),
         })
     }

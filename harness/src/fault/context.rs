@@ -203,6 +203,7 @@ impl FaultContext {
     fn announce(&self, text: String, nodes: &[Node], lasts: bool) {
         self.turn.take();
         self.in_force();
+        self.cluster.tracer.begin_burst();
         self.report.send_modify(|progress| progress.text.clone_from(&text));
         self.record(Event::Fault {
             t: self.now(),

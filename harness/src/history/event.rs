@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, ops::Not};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Informed, Micros, Outcome, ProgramRequest, ReplicaState, Restored, Step, Usage};
+use super::{
+    Connections, Dialled, Exit, Informed, LogLine, MemberView, Micros, Outcome, ProcessState, ProgramRequest,
+    Queues, Readiness, ReplicaState, Restored, Source, Step, Syncs, Trace, Traced, Usage,
+};
 use crate::scenario::{Node, Program, Scenario};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,6 +134,8 @@ pub enum Event {
         candidate: u16,
         what: Leased,
     },
+    /// A request of a `lease` load that stalled or failed. It counts in no metric.
+    LeaseRequest(Request),
     ProgramRequest(Box<ProgramRequest>),
     Replica {
         t: Micros,
@@ -187,6 +192,27 @@ pub enum Event {
         node: Node,
         term: u64,
     },
+    Member(MemberView),
+    Syncs(Syncs),
+    Readiness(Readiness),
+    Queues(Queues),
+    Connections(Connections),
+    Dialled(Dialled),
+    Log(LogLine),
+    Trace(Trace),
+    /// Of etcd, an apiserver or a load balancer, at each start and whenever it changes.
+    Process {
+        t: Micros,
+        program: Program,
+        node: Node,
+        state: ProcessState,
+    },
+    /// Something that would help to explain a stall cannot be had.
+    Unobserved {
+        t: Micros,
+        source: Source,
+        reason: String,
+    },
     Restored(Restored),
     /// Of each etcd member and apiserver that runs, from `since` until `t`.
     Usage {
@@ -237,6 +263,12 @@ pub enum Event {
         t: Micros,
         processes: Vec<BalancerProcess>,
         backends_up: Option<u32>,
+        /// How many of those are to get no new connection.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        drained: u32,
+        /// Connections that wait for a place on a backend.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        queued: u32,
     },
     /// Who has the shared address, and since when nobody has answered on it, whenever either changes.
     Vip {
@@ -251,6 +283,9 @@ pub enum Event {
         server: String,
         up: bool,
         reason: String,
+        /// Where the server is an apiserver.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        node: Option<Node>,
     },
     /// Its descriptors with no client connected: once before the load, once after. `config` names its file.
     #[serde(rename = "census")]
@@ -344,10 +379,15 @@ pub struct Request {
     pub protobuf: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub gzip: bool,
+    /// For how long it waited for a connection, if that was a millisecond or more.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub connecting: Micros,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traced: Option<Traced>,
 }
 
-fn is_zero(count: &u8) -> bool {
-    *count == 0
+pub(super) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
 }
 
 /// What was observed of a fault or of its healing.
@@ -472,11 +512,21 @@ impl Event {
     pub fn time(&self) -> Micros {
         match self {
             Self::Start(_) | Self::Unknown => Micros(0),
-            Self::Request(request) | Self::Sample(request) => request.t,
+            Self::Request(request) | Self::Sample(request) | Self::LeaseRequest(request) => request.t,
             Self::ProgramRequest(request) => request.t,
             Self::Projection(projection) => projection.t,
             Self::Restored(restored) => restored.t,
             Self::Stage { t, .. }
+            | Self::Member(MemberView { t, .. })
+            | Self::Syncs(Syncs { t, .. })
+            | Self::Readiness(Readiness { t, .. })
+            | Self::Queues(Queues { t, .. })
+            | Self::Connections(Connections { t, .. })
+            | Self::Dialled(Dialled { t, .. })
+            | Self::Log(LogLine { t, .. })
+            | Self::Trace(Trace { t, .. })
+            | Self::Process { t, .. }
+            | Self::Unobserved { t, .. }
             | Self::Informer { t, .. }
             | Self::Term { t, .. }
             | Self::Usage { t, .. }

@@ -98,6 +98,11 @@ impl Skipped {
                 self.note(format!("the `{name}` events with a process in the role `{role:.60}`"), true);
                 return Some(Event::Unknown);
             }
+            // These have words to which a later release may add, and bear on no check.
+            "log" | "process" | "connections" | "unobserved" if event["t"].is_number() => {
+                self.note(format!("some of the `{name}` events"), false);
+                return Some(Event::Unknown);
+            }
             _ => return None,
         };
         let word = event[key].as_str().or_else(|| Some(event[key].as_object()?.keys().next()?))?;

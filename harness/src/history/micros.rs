@@ -15,6 +15,10 @@ impl Micros {
     pub const SECOND: Self = Self(1_000_000);
     pub const FOREVER: Self = Self(u64::MAX);
 
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis * 1000)
+    }
+
     pub fn from_seconds(seconds: f64) -> Self {
         Self((seconds * 1e6).round() as u64)
     }

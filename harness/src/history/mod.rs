@@ -6,6 +6,7 @@ mod event;
 mod later;
 mod life;
 mod micros;
+mod observed;
 mod observer;
 mod outcome;
 mod program;
@@ -14,7 +15,8 @@ mod upgrade;
 mod writer;
 
 pub use self::{
-    event::*, life::*, micros::Micros, observer::Observer, outcome::*, program::*, reader::*, writer::*,
+    event::*, life::*, micros::Micros, observed::*, observer::Observer, outcome::*, program::*, reader::*,
+    writer::*,
 };
 
 pub const FORMAT: u32 = 1;

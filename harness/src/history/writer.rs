@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Event, Micros};
+use super::{Event, Micros, Source};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(200);
 
@@ -80,6 +80,10 @@ impl Recorder {
 
     pub fn caveat(&self, text: impl Into<String>) {
         self.record(Event::Caveat { t: self.now(), text: text.into() });
+    }
+
+    pub fn unobserved(&self, source: Source, reason: impl Into<String>) {
+        self.record(Event::Unobserved { t: self.now(), source, reason: reason.into() });
     }
 
     /// Keeps the run from passing, and the checks on a load's samples if it names one.

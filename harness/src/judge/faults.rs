@@ -65,6 +65,11 @@ impl FaultRecord {
         self.proven.filter(|_| !self.lasts && FaultKind::is_procedure(&self.kind))
     }
 
+    /// When it healed or was done. One that is over in a moment ends as it starts, and one that never healed does not.
+    pub fn until(&self) -> Micros {
+        if self.lasts { self.end.unwrap_or(Micros::FOREVER) } else { self.done().unwrap_or(self.start) }
+    }
+
     pub fn healing_flaw(&self) -> Option<String> {
         flaw_in(self.healed.as_ref()).filter(|_| self.lasts)
     }

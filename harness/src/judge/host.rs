@@ -93,7 +93,8 @@ impl Host {
     }
 
     pub fn seconds_in(&self, window: Range<Micros>) -> impl Iterator<Item = &HostSecond> + Clone {
-        self.seconds.iter().filter(move |second| second.t > window.start && second.span().start < window.end)
+        let first = self.seconds.partition_point(|second| second.t <= window.start);
+        self.seconds[first..].iter().take_while(move |second| second.span().start < window.end)
     }
 
     /// One starved second can spoil a tail percentile, so one in ten is enough.

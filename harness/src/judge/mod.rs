@@ -7,6 +7,7 @@ mod accidents;
 mod checkers;
 pub mod compare;
 mod costs;
+mod episodes;
 mod faults;
 mod figure;
 mod gaps;
@@ -20,6 +21,7 @@ mod run;
 mod samples;
 mod silence;
 mod spans;
+mod split;
 mod stats;
 pub mod steps;
 #[cfg(test)]
@@ -33,10 +35,11 @@ pub mod words;
 
 pub use self::{
     checkers::{ErrorGroup, Gauge, ReplicaRecord, Stretch},
+    episodes::{Cause, sentence as describe_episodes},
     faults::FaultRecord,
     figure::Figure,
     run::Run,
-    samples::{Kind, Sample, Series},
+    samples::{Kind, STALL, Sample, Series},
     stats::Stats,
     summary::*,
     timeline::{Scope, Trial},

@@ -22,7 +22,12 @@ impl Run {
             trials: self.timeline.trials_in(Scope::Phase(index)).count(),
             metrics: self.metrics(Scope::Phase(index), &Labels::default(), |_| true),
             apart: self.apart(Scope::Phase(index)),
+            split: self.split(index),
         };
+        let episodes = self.episodes();
+        if !episodes.is_empty() {
+            notes.caveats.extend(self.unobserved().map(|(_, sentence)| sentence));
+        }
         Summary {
             format: FORMAT,
             rules: RULES,
@@ -53,6 +58,8 @@ impl Run {
             faults: self.fault_summaries(),
             checks,
             findings: notes.findings(self),
+            episodes,
+            slowest: self.slowest_traced(),
             doubts: notes.doubts.into_iter().collect(),
             caveats: notes.caveats.into_iter().collect(),
             accuracy: self.accuracy(),

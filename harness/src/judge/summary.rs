@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{Verdict, words};
+use super::{Cause, Verdict, episodes, words};
 use crate::{
-    history::{ImageUsed, Micros},
+    history::{ImageUsed, Micros, Outcome},
     scenario::{Check, IpFamily, Metric, Node},
 };
 
@@ -45,6 +45,11 @@ pub struct Summary {
     pub phases: Vec<PhaseSummary>,
     pub faults: Vec<FaultSummary>,
     pub checks: Vec<CheckResult>,
+    #[serde(default)]
+    pub episodes: Vec<Episode>,
+    /// Of the requests that were traced.
+    #[serde(default)]
+    pub slowest: Vec<SlowRequest>,
     pub findings: Vec<String>,
     /// Why it cannot pass, whatever its checks say.
     pub doubts: Vec<String>,
@@ -86,6 +91,63 @@ pub struct PhaseSummary {
     pub metrics: Metrics,
     #[serde(flatten)]
     pub apart: Apart,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub split: Vec<Split>,
+}
+
+/// A stretch in which requests stalled or failed for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Episode {
+    /// In which it began. None before the first.
+    pub phase: Option<String>,
+    /// When the first of them was due, and when the last ended.
+    pub start_s: Micros,
+    pub end_s: Micros,
+    pub requests: usize,
+    pub failed: usize,
+    pub stalled: usize,
+    pub slowest_s: Micros,
+    /// The loads and the programs that sent them.
+    pub of: Vec<String>,
+    pub cause: Cause,
+    /// The cause, and what it led to.
+    pub chain: Vec<Cause>,
+    pub because: String,
+    pub evidence: Vec<String>,
+    pub remedy: String,
+    pub log: Vec<String>,
+}
+
+/// Where a request's time went. A part that was not measured is None.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parts {
+    pub client_s: Option<Micros>,
+    pub network_s: Option<Micros>,
+    pub queue_s: Option<Micros>,
+    pub admission_s: Option<Micros>,
+    pub etcd_s: Option<Micros>,
+    pub apiserver_s: Option<Micros>,
+}
+
+/// The median of each part, over a sample of `writes` or of `reads`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub of: String,
+    pub requests: usize,
+    #[serde(flatten)]
+    pub parts: Parts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlowRequest {
+    pub due_s: Micros,
+    pub latency_s: Micros,
+    pub load: String,
+    pub verb: String,
+    pub node: Option<Node>,
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub parts: Parts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +192,9 @@ pub struct CheckResult {
     pub standing: bool,
     pub unbounded: bool,
     pub reason: Option<String>,
+    /// For one that failed, those of the requests that count against it, the commonest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
 }
 
 /// The instrument's own error.
@@ -166,6 +231,11 @@ impl Summary {
     /// The scenario's name, with what `--set` changed. Runs with one title are runs of one experiment.
     pub fn title(&self) -> String {
         self.settings.iter().fold(self.scenario.clone(), |title, setting| format!("{title} {setting}"))
+    }
+
+    /// The causes of its episodes, a sentence each, and then its findings.
+    pub fn found(&self) -> Vec<String> {
+        [episodes::findings(&self.episodes), self.findings.clone()].concat()
     }
 
     /// Each failed check, with its phase and its value.
@@ -218,6 +288,13 @@ impl Summary {
 impl CheckResult {
     pub fn metric(&self) -> Option<Metric> {
         self.check.parse::<Check>().ok().map(|check| check.metric)
+    }
+
+    /// Such as "cause: `slow_disk`".
+    pub fn shown_causes(&self) -> Option<String> {
+        let names = words::list(self.causes.iter().map(|cause| format!("`{cause}`")));
+        let label = if self.causes.len() == 1 { "cause" } else { "causes" };
+        (!self.causes.is_empty()).then(|| format!("{label}: {names}"))
     }
 
     /// The value with its unit.

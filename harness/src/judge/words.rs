@@ -49,3 +49,12 @@ pub fn count(count: usize, noun: &str) -> String {
 pub fn range(low: f64, high: f64) -> String {
     if high - low <= 0.03 * high { seconds(low) } else { format!("{} to {}", seconds(low), seconds(high)) }
 }
+
+/// "cp1", "cp1 and cp2", "cp1, cp2 and cp3".
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}

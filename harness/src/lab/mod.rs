@@ -21,6 +21,7 @@ mod shown_limit;
 pub mod sockets;
 mod spawn;
 mod sys;
+pub mod tcp;
 mod timer;
 
 use std::{

@@ -35,7 +35,10 @@ struct State {
     marks: &'static [&'static str],
     /// The lines with one of those that nobody has taken yet.
     noted: Vec<String>,
+    listener: Option<Listener>,
 }
+
+type Listener = Box<dyn FnMut(&str) + Send>;
 
 impl Output {
     pub(super) fn of(spec: &ProcessSpec) -> Self {
@@ -79,6 +82,9 @@ impl Output {
             let text = String::from_utf8_lossy(&line);
             let mut state = self.state();
             state.awaited.take_if(|awaited| text.contains(awaited.as_str()));
+            if let Some(listener) = &mut state.listener {
+                listener(text.trim_end());
+            }
             if state.recent.len() == KEPT_LINES {
                 state.recent.pop_front();
             }
@@ -95,6 +101,11 @@ impl Output {
     /// Whether the awaited text, if there was one, has been printed.
     pub fn is_ready(&self) -> bool {
         self.state().awaited.is_none()
+    }
+
+    /// Hands it each line from now on, as that is printed and on the thread that copies it.
+    pub fn listen(&self, listener: impl FnMut(&str) + Send + 'static) {
+        self.state().listener = Some(Box::new(listener));
     }
 
     pub fn take_noted(&self) -> Vec<String> {

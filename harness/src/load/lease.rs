@@ -13,8 +13,9 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
+use super::lease_request::Noted;
 use crate::{
-    cluster::{Call, Client, Cluster, Endpoint, LIMIT, eventually},
+    cluster::{Call, Client, Cluster, Endpoint, LIMIT, Reply, eventually},
     history::{Event, Leased, Recorder},
     scenario::{Http, Lease, User, derive_seed},
 };
@@ -133,8 +134,7 @@ impl Candidate {
         {
             return Ok(());
         }
-        let reply =
-            self.client.call(&Call::get(format!("{}/{}", self.collection, self.name)), self.limit()).await?;
+        let reply = self.call("get", &Call::get(format!("{}/{}", self.collection, self.name))).await?;
         if reply.status == StatusCode::NOT_FOUND {
             return self.write(None).await;
         }
@@ -162,10 +162,19 @@ impl Candidate {
             "leaseDurationSeconds": self.keys.duration.0.as_secs(),
             "renewTime": format!("{:.6}", jiff::Timestamp::now()),
         });
-        let written =
-            self.client.call(&Call::new(method, path, lease.to_string()), self.limit()).await?.json()?;
+        let verb = if method == Method::PUT { "update" } else { "create" };
+        let written = self.call(verb, &Call::new(method, path, lease.to_string())).await?.json()?;
         self.observed = Some((written, Instant::now()));
         Ok(())
+    }
+
+    async fn call(&self, verb: &str, call: &Call) -> Result<Reply> {
+        let mut noted = Noted::begin(&self.recorder, &self.load, verb);
+        let exchange =
+            async { self.client.send_telling(call, |node| noted.connected(node)).await?.finish().await };
+        let answer = timeout(self.limit(), exchange).await?;
+        noted.answered(&answer);
+        answer
     }
 
     /// So that one hung request does not use up the whole deadline.

@@ -4,6 +4,7 @@ mod converge;
 mod exec;
 mod informer;
 mod lease;
+mod lease_request;
 pub mod open_loop;
 mod probe;
 mod requests;
@@ -88,9 +89,12 @@ impl Loads {
                 );
             }
         }
+        let open_loop = Rc::new(OpenLoop::new(run.recorder.clone()));
+        let followed = open_loop.clone();
+        cluster.hurry_when(move |from, until| followed.is_troubled(from, until));
         Ok(Self {
             informers,
-            open_loop: Rc::new(OpenLoop::new(run.recorder.clone())),
+            open_loop,
             cluster,
             requesters,
             convergers,

@@ -70,6 +70,12 @@ impl OpenLoop {
         self.latest.borrow().values().any(|&[succeeded, failed]| failed > succeeded.min(recently))
     }
 
+    /// Whether a request that was due between two times is still under way, or one has failed since the first.
+    pub fn is_troubled(&self, from: Micros, until: Micros) -> bool {
+        self.in_flight.borrow().range(from..=until).next().is_some()
+            || self.latest.borrow().values().any(|&[_, failed]| failed > from)
+    }
+
     /// What a load that has stopped last met no longer matters.
     pub fn forget(&self, load: &str) {
         self.latest.borrow_mut().retain(|(name, _), _| name != load);
@@ -134,6 +140,12 @@ impl OpenLoop {
             record.t = this.recorder.now();
             record.node = tries.backend();
             record.retries = tries.retries;
+            let connecting = tries.connected.map_or(record.t, |time| this.recorder.at(time)) - record.sent();
+            if connecting >= Micros::from_millis(1) {
+                record.connecting = connecting;
+            }
+            // The pause between two tries would be taken for the network's.
+            record.traced.take_if(|_| tries.retries > 0);
             match answer {
                 Err((outcome, error)) => (record.outcome, record.error) = (outcome, Some(error)),
                 Ok(reply) => {

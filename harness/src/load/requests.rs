@@ -17,7 +17,7 @@ use super::{
     store::Store,
 };
 use crate::{
-    cluster::{Client, Cluster, Endpoint, RunContext},
+    cluster::{Call, Client, Cluster, Endpoint, RunContext, tracing::Tracer},
     history::Request,
     scenario::{Connections, Node, Requests, Verb, derive_seed},
 };
@@ -27,6 +27,8 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 pub struct Requester {
     pub store: Rc<Store>,
     run: Rc<RunContext>,
+    /// An apiserver does not heed a service account that asks to be traced.
+    tracer: Option<Rc<Tracer>>,
     schedule: RefCell<Schedule>,
     keys: Requests,
     endpoint: Endpoint,
@@ -79,6 +81,7 @@ impl Requester {
         Ok(Self {
             store,
             run: cluster.run.clone(),
+            tracer: endpoint.authorization.is_none().then(|| cluster.tracer.clone()),
             schedule: Schedule::new(keys, seed).into(),
             keys: keys.clone(),
             endpoint,
@@ -104,12 +107,17 @@ impl Requester {
         (verb, number): (Verb, u64),
     ) {
         let name = self.store.name(number);
-        let call = self.store.call(verb, &name, self.run.recorder.now());
+        let traced = self.tracer.as_ref().and_then(|tracer| tracer.draw(self.keys.rate));
+        let call = Call {
+            trace: traced.map(|traced| traced.id),
+            ..self.store.call(verb, &name, self.run.recorder.now())
+        };
         let object = (verb != Verb::List).then_some(name);
         let record = Request {
             load: self.store.load.clone(),
             verb: verb.name().to_owned(),
             object,
+            traced,
             ..Request::default()
         };
         if verb == Verb::Create {

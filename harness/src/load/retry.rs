@@ -1,6 +1,6 @@
 //! Tries a request again where client-go would.
 
-use std::{cell::Cell, time::Duration};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use http::Method;
@@ -17,14 +17,16 @@ const AFTER_A_CUT: Duration = Duration::from_secs(1);
 pub struct Tries {
     pub retries: u8,
     /// The backend of the current try.
-    backend: Cell<Option<Node>>,
+    backend: Option<Node>,
+    /// When the first try to get a connection had it.
+    pub connected: Option<Instant>,
     earlier: Vec<Option<Node>>,
 }
 
 impl Tries {
     /// None also where its tries went to different backends: its time is then no one backend's.
     pub fn backend(&self) -> Option<Node> {
-        self.backend.get().filter(|&last| self.earlier.iter().all(|&node| node == Some(last)))
+        self.backend.filter(|&last| self.earlier.iter().all(|&node| node == Some(last)))
     }
 }
 
@@ -32,7 +34,11 @@ impl Tries {
 pub async fn exchange(client: &Client, call: &Call, retries: u8, tries: &mut Tries) -> Result<Reply> {
     loop {
         let may_retry = tries.retries < retries;
-        let pause = match client.send(call, &tries.backend).await {
+        let connected = |backend: Option<Node>| {
+            tries.backend = backend;
+            tries.connected.get_or_insert_with(Instant::now);
+        };
+        let pause = match client.send_telling(call, connected).await {
             Err(error) if may_retry && call.method == Method::GET && was_cut(&error) => AFTER_A_CUT,
             sent => match sent?.finish().await? {
                 Reply { retry_after: Some(pause), .. } if may_retry => pause,
@@ -53,7 +59,7 @@ mod tests {
     fn a_request_has_a_backend_only_if_all_its_tries_had_it() {
         let [cp1, cp2] = [1, 2].map(|number| Some(Node::control_plane(number)));
         let backend =
-            |earlier| Tries { retries: 1, backend: Cell::new(cp1), earlier: vec![earlier] }.backend();
+            |earlier| Tries { retries: 1, backend: cp1, connected: None, earlier: vec![earlier] }.backend();
         assert_eq!([backend(cp1), backend(cp2), backend(None)], [cp1, None, None]);
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use crate::{
     cluster::{
         Cluster, Component,
-        balancer::{Server, is_api, untested},
+        balancer::{Server, Stats, api_node, is_api, untested},
     },
     history::{BalancerProcess, BalancerRole, Event},
     lab::procs::{self, Sockets},
@@ -30,15 +30,25 @@ pub async fn watch(cluster: Rc<Cluster>) {
     let mut known = HashMap::new();
     loop {
         let looks = join_all(cluster.balancers.iter().map(|balancer| look(&**balancer))).await;
-        let count_up = |servers: &Vec<Server>| {
-            let up = servers.iter().filter(|server| server.up && is_api(run, server));
-            up.map(|server| server.address).collect::<HashSet<_>>().len() as u32
-        };
         let (processes, views): (Vec<_>, Vec<_>) = looks.into_iter().unzip();
-        let backends_up = views.iter().flatten().map(count_up).min();
-        recorder.record(Event::Balancer { t: recorder.now(), processes: processes.concat(), backends_up });
-        for (index, servers) in views.into_iter().enumerate() {
-            let servers = servers.unwrap_or_default();
+        let fewest = |counts: fn(&Server) -> bool| {
+            let count = |stats: &Stats| {
+                let counted = stats.servers.iter().filter(|server| counts(server) && is_api(run, server));
+                counted.map(|server| server.address).collect::<HashSet<_>>().len() as u32
+            };
+            views.iter().flatten().map(count).min()
+        };
+        let backends_up = fewest(|server| server.up);
+        let usable = fewest(|server| server.up && !server.drained);
+        recorder.record(Event::Balancer {
+            t: recorder.now(),
+            processes: processes.concat(),
+            backends_up,
+            drained: backends_up.zip(usable).map_or(0, |(up, usable)| up - usable),
+            queued: views.iter().flatten().map(|stats| stats.queued).sum(),
+        });
+        for (index, stats) in views.into_iter().enumerate() {
+            let servers = stats.unwrap_or_default().servers;
             for server in &servers {
                 let before = known.insert((index, server.backend.clone(), server.name.clone()), server.up);
                 if let Some(caveat) = untested(run, server, &servers) {
@@ -47,7 +57,14 @@ pub async fn watch(cluster: Rc<Cluster>) {
                     }
                 } else if before.unwrap_or(true) != server.up {
                     let Server { backend, name, up, reason, .. } = server.clone();
-                    recorder.record(Event::Backend { t: recorder.now(), backend, server: name, up, reason });
+                    recorder.record(Event::Backend {
+                        t: recorder.now(),
+                        backend,
+                        server: name,
+                        up,
+                        reason,
+                        node: api_node(run, server),
+                    });
                 }
             }
         }
@@ -56,13 +73,13 @@ pub async fn watch(cluster: Rc<Cluster>) {
 }
 
 /// Its processes, and its servers if it tells of them.
-async fn look(balancer: &dyn Component) -> (Vec<BalancerProcess>, Option<Vec<Server>>) {
+async fn look(balancer: &dyn Component) -> (Vec<BalancerProcess>, Option<Stats>) {
     let Some(reloads) = balancer.reloads() else { return Default::default() };
     let _turn = reloads.reloader().turn.lock().await;
     let processes = processes(balancer, false).await;
     // A frozen one would answer all the queued questions when it wakes.
     match balancer.backends().filter(|_| !balancer.supervisor().is_frozen()) {
-        Some(backends) => (processes, backends.stats().await.ok().map(|stats| stats.servers)),
+        Some(backends) => (processes, backends.stats().await.ok()),
         None => (processes, None),
     }
 }

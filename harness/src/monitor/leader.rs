@@ -1,4 +1,4 @@
-//! Records who leads etcd, and each member's term. Each member is polled on its own, so one that hangs delays no other.
+//! Records who leads etcd, and each member's term and view. Each member is polled on its own, so one that hangs delays no other.
 
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -6,7 +6,11 @@ use futures_util::future::join_all;
 use tokio::sync::watch;
 
 use super::Resources;
-use crate::{cluster::Cluster, history::Event, scenario::Node};
+use crate::{
+    cluster::Cluster,
+    history::{Event, MemberView},
+    scenario::Node,
+};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Each question costs etcd CPU, so followers are asked seldom until the leader stops claiming to lead.
@@ -54,6 +58,7 @@ pub async fn watch(cluster: Rc<Cluster>, resources: Rc<Resources>) {
         let node = supervisor.node;
         let mut changes = claims.subscribe();
         let mut known = None;
+        let mut known_view = None;
         loop {
             let before = restores();
             let status = if supervisor.is_out.get() { None } else { member.status().await.ok() };
@@ -63,6 +68,11 @@ pub async fn watch(cluster: Rc<Cluster>, resources: Rc<Resources>) {
                 if known.replace((before, status.term)) != known {
                     recorder.record(Event::Term { t: recorder.now(), node, term: status.term });
                 }
+            }
+            let has_leader = status.map(|status| status.leader != 0);
+            let is_full = status.is_some_and(|status| status.is_full);
+            if known_view.replace((has_leader, is_full)) != known_view {
+                recorder.record(Event::Member(MemberView { t: recorder.now(), node, has_leader, is_full }));
             }
             let claim = status.filter(|status| status.leads()).map(|status| status.term);
             if claims.send_if_modified(|claims| claims.after(restores()).update(node, claim)) {

@@ -74,6 +74,9 @@ impl Programs {
     async fn launch(&self, program: &Rc<Program>) -> Result<()> {
         program.prepare().await?;
         for replica in &program.replicas {
+            if let Some(ledger) = replica.ledger.clone() {
+                self.cluster.hurry_when(move |from, until| ledger.is_troubled(from, until));
+            }
             let file = replica.surroundings.samples_file();
             self.samples.borrow_mut().push(Follower::start(
                 &file,

@@ -17,7 +17,7 @@ use hdrhistogram::{
 };
 use indexmap::IndexMap;
 
-use super::one_line;
+use super::{one_line, perfetto};
 use crate::{
     history::{ApiCall, Event, Micros, ProgramRequest, Reader, Request},
     judge::{Kind, Run, Summary},
@@ -32,6 +32,8 @@ pub enum Format {
     Hdr,
     /// metrics.om: the summary's metrics as OpenMetrics
     Openmetrics,
+    /// trace.json: the timeline, for Perfetto
+    Perfetto,
 }
 
 /// Returns the name of the file that it wrote.
@@ -46,12 +48,14 @@ pub fn write(
         Format::Csv => "requests.csv",
         Format::Hdr => "latency.hlog",
         Format::Openmetrics => "metrics.om",
+        Format::Perfetto => "trace.json",
     };
     let mut file = BufWriter::new(File::create(folder.join(name))?);
     match format {
         Format::Csv => csv(run, history, &mut file)?,
         Format::Hdr => hdr(run, &mut file)?,
         Format::Openmetrics => open_metrics(summary, &mut file)?,
+        Format::Perfetto => perfetto::write(run, summary, history, &mut file)?,
     }
     Ok(file.flush().map(|()| name)?)
 }

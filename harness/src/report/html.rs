@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use askama::Template;
 
 use super::{
+    episodes::Episodes,
     one_line,
     plot::Plot,
     sentence::{Sentences, sections},
+    split::Split,
     tables::{self, CHECK_HEADS, STATS_HEADS, Table},
     timeline,
 };
@@ -31,6 +33,8 @@ struct Page<'a> {
     data: String,
     script: &'static str,
     is_thinned: bool,
+    episodes: Episodes,
+    split: Split,
     phases: Table,
     apart: Table,
     curves: Vec<Plot>,
@@ -59,7 +63,9 @@ pub fn render(run: &Run, summary: &Summary) -> String {
         overview: tables::overview(summary),
         command: one_line(&summary.command),
         sections: sections(run, summary),
-        data: timeline::data(run),
+        data: timeline::data(run, summary),
+        episodes: Episodes::of(run, summary),
+        split: Split::of(run, summary),
         script: include_str!("../../../templates/report/timeline.js"),
         is_thinned: run.samples.all.len() > timeline::ALL_POINTS,
         phases: tables::phases(run, summary),

@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::one_line;
+use super::{one_line, sentence::remedies};
 use crate::judge::{Summary, Verdict};
 
 pub fn render(summary: &Summary) -> io::Result<String> {
@@ -17,8 +17,13 @@ pub fn render(summary: &Summary) -> io::Result<String> {
         };
         status.set_message(one_line(message));
         if verdict == Verdict::Fail {
-            let lines: Vec<String> =
-                summary.findings.iter().chain([&summary.command]).map(|line| one_line(line)).collect();
+            let lines: Vec<String> = summary
+                .found()
+                .iter()
+                .chain(&remedies(summary))
+                .chain([&summary.command])
+                .map(|line| one_line(line))
+                .collect();
             status.set_description(lines.join("\n"));
         }
         let mut case = TestCase::new(one_line(title), status);
@@ -29,8 +34,9 @@ pub fn render(summary: &Summary) -> io::Result<String> {
     let mut suite = TestSuite::new(name.clone());
     suite.set_time(Duration::from_micros(summary.duration_s.0));
     for check in &summary.checks {
-        let message =
-            format!("{}: {}", check.shown_value(), check.reason.as_deref().unwrap_or("the check was missed"));
+        let reason = check.reason.as_deref().unwrap_or("the check was missed");
+        let causes = check.shown_causes().map(|causes| format!("; {causes}")).unwrap_or_default();
+        let message = format!("{}: {reason}{causes}", check.shown_value());
         suite.add_test_case(case(
             &check.check,
             check.phase.as_deref().unwrap_or("run"),

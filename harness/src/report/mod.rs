@@ -3,12 +3,15 @@
 //! Names, descriptions and error messages are other people's text: every format escapes them.
 
 pub mod comparison;
+mod episodes;
 pub mod export;
 mod html;
 mod junit;
 mod markdown;
+mod perfetto;
 pub mod plot;
 mod sentence;
+mod split;
 pub mod study;
 pub mod tables;
 pub mod terminal;

@@ -1,6 +1,7 @@
 //! A finding, taken apart for formats that can show code and quotations.
 
 use askama::Template;
+use indexmap::IndexSet;
 
 use super::printable;
 use crate::{
@@ -8,8 +9,12 @@ use crate::{
     judge::{Run, Summary, Verdict},
 };
 
+pub const REMEDIES: &str = "What helps";
 pub const LOG_TAILS: &str = "The programs' last log lines";
 
+/// Displays as HTML, without what it quotes.
+#[derive(Template)]
+#[template(path = "report/sentence.html")]
 pub struct Sentence {
     /// Each piece of its first line, and whether it stood between backticks.
     pub parts: Vec<(bool, String)>,
@@ -23,22 +28,22 @@ pub struct Sentences {
     pub sentences: Vec<Sentence>,
 }
 
+impl Sentence {
+    pub fn of(text: &str) -> Self {
+        let text = printable(text);
+        let (first, rest) = text.split_once("\n  | ").unwrap_or((&text, ""));
+        let first = first.replace('\n', " ");
+        let pieces: Vec<&str> =
+            if first.matches('`').count() % 2 == 0 { first.split('`').collect() } else { vec![&first] };
+        let parts =
+            pieces.iter().enumerate().map(|(index, piece)| (index % 2 == 1, (*piece).to_owned())).collect();
+        Self { parts, quoted: rest.replace("\n  | ", "\n") }
+    }
+}
+
 impl Sentences {
     pub fn of<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> Self {
-        let parse = |text: S| {
-            let text = printable(text.as_ref());
-            let (first, rest) = text.split_once("\n  | ").unwrap_or((&text, ""));
-            let first = first.replace('\n', " ");
-            let pieces: Vec<&str> =
-                if first.matches('`').count() % 2 == 0 { first.split('`').collect() } else { vec![&first] };
-            let parts = pieces
-                .iter()
-                .enumerate()
-                .map(|(index, piece)| (index % 2 == 1, (*piece).to_owned()))
-                .collect();
-            Sentence { parts, quoted: rest.replace("\n  | ", "\n") }
-        };
-        Self { sentences: texts.into_iter().map(parse).collect() }
+        Self { sentences: texts.into_iter().map(|text| Sentence::of(text.as_ref())).collect() }
     }
 }
 
@@ -53,16 +58,24 @@ pub fn sections(run: &Run, summary: &Summary) -> Vec<(&'static str, Sentences)> 
             .map(|fault| format!("\"{}\" at {:.1} s", fault.text, fault.start_s.seconds()))
             .collect();
         let after = if faults.is_empty() { String::new() } else { format!(", after {}", faults.join(", ")) };
-        format!("`{}`{place}: it was {}{after}.", check.check, check.shown_value())
+        let causes = check.shown_causes().map(|causes| format!("; {causes}")).unwrap_or_default();
+        format!("`{}`{place}: it was {}{after}{causes}.", check.check, check.shown_value())
     });
     let sections = [
         ("Failed", Sentences::of(failed)),
         ("In doubt", Sentences::of(&summary.doubts)),
-        ("Found", Sentences::of(&summary.findings)),
+        ("Found", Sentences::of(summary.found())),
+        (REMEDIES, Sentences::of(remedies(summary))),
         (LOG_TAILS, Sentences::of(log_tails(run, summary))),
         ("Caveats", Sentences::of(&summary.caveats)),
     ];
     sections.into_iter().filter(|(_, list)| !list.sentences.is_empty()).collect()
+}
+
+/// For the causes of the checks that failed.
+pub fn remedies(summary: &Summary) -> Vec<String> {
+    let causes: IndexSet<_> = summary.checks.iter().flat_map(|check| &check.causes).collect();
+    causes.into_iter().map(|cause| format!("`{cause}`: {}", cause.rule().remedy())).collect()
 }
 
 /// Beside a failure, those of each replica that no finding has quoted.

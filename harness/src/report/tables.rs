@@ -154,7 +154,9 @@ pub fn checks(summary: &Summary) -> (Vec<&CheckResult>, String) {
 
 pub fn check_cells(check: &CheckResult) -> Vec<String> {
     let place = check.phase.as_deref().unwrap_or(if check.standing { "(standing)" } else { "(whole run)" });
-    let reason = check.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let remarks =
+        check.reason.clone().into_iter().chain(check.shown_causes().map(|causes| causes.replace('`', "")));
+    let reason: String = remarks.map(|remark| format!(" ({remark})")).collect();
     vec![check.verdict.to_string(), place.to_owned(), check.check.clone(), check.shown_value() + &reason]
 }
 

@@ -4,7 +4,7 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 use super::{
     one_line, printable,
-    sentence::{LOG_TAILS, log_tails},
+    sentence::{LOG_TAILS, REMEDIES, log_tails, remedies},
     tables::{self, THIN_NOTE, Table},
 };
 use crate::judge::{Run, Summary, Verdict};
@@ -38,7 +38,8 @@ pub fn render(run: &Run, summary: &Summary) -> String {
     sections.push(section("Checks", rows.chain(Some(rest).filter(|rest| !rest.is_empty()))));
     let log_tails = log_tails(run, summary);
     for (title, sentences) in [
-        ("Found", &summary.findings),
+        ("Found", &summary.found()),
+        (REMEDIES, &remedies(summary)),
         (LOG_TAILS, &log_tails),
         ("In doubt", &summary.doubts),
         ("Caveats", &summary.caveats),

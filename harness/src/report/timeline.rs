@@ -8,10 +8,13 @@ use std::{
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::one_line;
+use super::{episodes, one_line};
 use crate::{
     history::{Micros, Outcome},
-    judge::{FaultRecord, Gauge, Kind, ReplicaRecord, Run, Sample, Series, Stretch, words::seconds},
+    judge::{
+        FaultRecord, Gauge, Kind, ReplicaRecord, Run, Sample, Series, Stretch, Summary, describe_episodes,
+        words::seconds,
+    },
     scenario::{Metric, Node, Program},
 };
 
@@ -22,10 +25,11 @@ const ALL_TROUBLE: usize = 30_000;
 const MAX_CELLS: usize = 90_000;
 const MAX_BANDS: usize = 2000;
 const MAX_GAUGE_POINTS: usize = 1500;
-const FAULT_ROWS: usize = 3;
+/// For the faults, and for the episodes.
+const ROWS: usize = 3;
 
 /// JSON that is safe inside a `<script>` element.
-pub fn data(run: &Run) -> String {
+pub fn data(run: &Run, summary: &Summary) -> String {
     let mut groups = IndexSet::new();
     let mut names: Vec<String> = run.samples.series.iter().map(|series| group(run, series)).collect();
     let of_series = names.clone();
@@ -48,7 +52,7 @@ pub fn data(run: &Run) -> String {
         "series": series.collect::<Vec<_>>(),
         "groups": Vec::from_iter(groups),
         "points": thin(&run.samples.all, &group_of, run.timeline.last).into_iter().flat_map(point).collect::<Vec<_>>(),
-        "tracks": tracks(run),
+        "tracks": ([episode_tracks(summary), tracks(run)].concat()),
         "gauges": ([balancer_gauges(run.gauges()), resource_gauges(run)].concat()),
     });
     data.to_string().replace('<', "\\u003c").replace('>', "\\u003e")
@@ -134,6 +138,35 @@ fn band(start: Micros, end: Micros, label: &str, detail: &str, colour: i64) -> V
     json!([start, end, short(label), short(detail), colour])
 }
 
+/// Bands that overlap go on rows of their own. They come in the order of their starts.
+fn in_rows(name: &str, bands: impl Iterator<Item = (Range<Micros>, Value)>) -> Vec<Value> {
+    let mut rows: Vec<(Micros, Vec<Value>)> = Vec::new();
+    for (span, band) in bands {
+        let row = rows
+            .iter()
+            .position(|(busy_until, _)| *busy_until <= span.start)
+            .unwrap_or(rows.len().min(ROWS - 1));
+        rows.resize_with(rows.len().max(row + 1), Default::default);
+        rows[row].0 = rows[row].0.max(span.end);
+        rows[row].1.push(band);
+    }
+    let track = |(row, (_, bands))| json!({"name": if row == 0 { name } else { "" }, "bands": bands});
+    rows.into_iter().enumerate().map(track).collect()
+}
+
+/// Each band ends with the id of the element that it opens.
+fn episode_tracks(summary: &Summary) -> Vec<Value> {
+    let mut shown = episodes::shown(summary);
+    shown.sort_by_key(|(index, _)| *index);
+    let bands = shown.into_iter().map(|(index, episode)| {
+        let detail = describe_episodes(&[episode]).replace('`', "");
+        let mut band = band(episode.start_s, episode.end_s, &episode.cause.to_string(), &detail, -1);
+        band.as_array_mut().into_iter().for_each(|fields| fields.push(format!("episode-{index}").into()));
+        (episode.start_s..episode.end_s, band)
+    });
+    in_rows("episodes", bands)
+}
+
 fn tracks(run: &Run) -> Vec<Value> {
     let trials = run
         .timeline
@@ -153,32 +186,15 @@ fn tracks(run: &Run) -> Vec<Value> {
         )
     });
 
-    // Faults that overlap go on rows of their own.
-    let mut rows: Vec<(Micros, Vec<Value>)> = Vec::new();
-    for fault in run.faults.iter().filter(|fault| fault.trial.is_some()).take(MAX_BANDS) {
-        let end = if fault.lasts {
-            fault.end.unwrap_or(run.timeline.last)
-        } else {
-            fault.done().unwrap_or(fault.start)
-        };
-        let row = rows
-            .iter()
-            .position(|(busy_until, _)| *busy_until <= fault.start)
-            .unwrap_or(rows.len().min(FAULT_ROWS - 1));
-        rows.resize_with(rows.len().max(row + 1), Default::default);
-        rows[row].0 = rows[row].0.max(end);
-        rows[row].1.push(band(
-            fault.start,
-            end,
-            &fault.text,
-            &evidence(fault),
-            if fault.is_confirmed() { 3 } else { -1 },
-        ));
-    }
-    let faults = rows
-        .into_iter()
-        .enumerate()
-        .map(|(row, (_, bands))| json!({"name": if row == 0 { "faults" } else { "" }, "bands": bands}));
+    let faults = run.faults.iter().filter(|fault| fault.trial.is_some()).take(MAX_BANDS).map(|fault| {
+        let end = fault.until().min(run.timeline.last);
+        let colour = if fault.is_confirmed() { 3 } else { -1 };
+        (fault.start..end, band(fault.start, end, &fault.text, &evidence(fault), colour))
+    });
+    let faults = in_rows("faults", faults).into_iter().map(|mut row| {
+        row["shades"] = true.into();
+        row
+    });
 
     let ends = run.timeline.leaders.iter().skip(1).map(|(time, _)| *time).chain([run.timeline.last]);
     let leaders =

@@ -13,7 +13,7 @@ use crate::{
     history::{Event, Recorder},
     lab::network::Network,
     load::Loads,
-    monitor::{self, FdSnapshot, Monitors},
+    monitor::{self, FdSnapshot, Monitors, Observers},
     programs::{NeverReady, Programs},
     provision::{Provisioner, provision},
     scenario::{Check, Metric},
@@ -92,7 +92,7 @@ async fn bring_up(
     }
     recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
     let fd_snapshot = FdSnapshot::begin(cluster).await;
-    let Monitors { cpu, resources } = monitor::start(cluster);
+    let Monitors { cpu, resources, observers } = monitor::start(cluster);
 
     let programs = Programs::new(cluster);
     let set_up = async {
@@ -119,6 +119,7 @@ async fn bring_up(
         programs,
         cpu,
         resources,
+        observers,
         fd_snapshot,
     }))
 }
@@ -144,7 +145,7 @@ async fn unexpected_crash(cluster: &Cluster) -> &Supervisor {
 }
 
 async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bool) {
-    let Session { cluster, faults, loads, programs, resources, fd_snapshot, .. } = session;
+    let Session { cluster, faults, loads, programs, resources, observers, fd_snapshot, .. } = session;
     cluster.run.recorder.stage("finishing");
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     let haste = in_haste.then_some(HASTE);
@@ -157,6 +158,7 @@ async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bo
     tokio::join!(
         OptionFuture::from(fd_snapshot.map(|fd_snapshot| fd_snapshot.end(&cluster))),
         OptionFuture::from((!in_haste).then(|| provisioner.finish())),
+        OptionFuture::from(observers.as_ref().map(Observers::finish)),
         save_etcd_metrics(&cluster, "end")
     );
 }

@@ -6,7 +6,7 @@ use crate::{
     cluster::Cluster,
     fault::Faults,
     load::Loads,
-    monitor::{FdSnapshot, Resources},
+    monitor::{FdSnapshot, Observers, Resources},
     programs::Programs,
     provision::Capabilities,
 };
@@ -19,7 +19,8 @@ pub struct Session {
     pub programs: Programs,
     /// The cores that the run used in the last second.
     pub cpu: Rc<Cell<f64>>,
-    /// None for a load balancer that cannot say when its clients have gone.
     pub resources: Rc<Resources>,
+    pub observers: Option<Observers>,
+    /// None for a load balancer that cannot say when its clients have gone.
     pub fd_snapshot: Option<FdSnapshot>,
 }

@@ -114,6 +114,9 @@ pub struct Scenario {
     /// A command that must succeed once the last phase has settled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Vec<String>,
+    /// With `false`, what serves only to explain stalls is left out, and the apiservers get no flag for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observe: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +140,10 @@ pub struct Phase {
 }
 
 impl Scenario {
+    pub fn observes(&self) -> bool {
+        self.observe != Some(false)
+    }
+
     /// Those that the phases list, in which a sequence is one.
     pub fn faults(&self) -> impl Iterator<Item = &FaultKind> {
         self.phases.iter().flat_map(|phase| &phase.faults).map(|fault| &fault.kind)

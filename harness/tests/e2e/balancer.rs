@@ -171,7 +171,8 @@ fn one_that_never_serves_is_a_finding() {
     );
     small("template: lb.cfg", "phases: [{for: 100s}]", &[("lb.cfg", &config)])
         .fails_on(&["lb.never_served == 0"])
-        .says("findings", "api/cp1 is down (Layer7 wrong status, 403");
+        .says("findings", "api/cp1 is down (Layer7 wrong status, 403")
+        .says("findings", "cp1 answers /healthz with \"200 ok\"");
 }
 
 #[test]

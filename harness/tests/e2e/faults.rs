@@ -42,6 +42,24 @@ fn losing_the_leader_gives_an_election_and_a_write_gap_and_heals() {
 }
 
 #[test]
+fn each_way_of_losing_the_leader_is_told_apart_and_a_harmless_fault_is_not_blamed() {
+    let causes = |phase: &str| {
+        let episodes = STORM.list("episodes").iter().filter(|episode| episode["phase"] == phase);
+        episodes.map(|episode| episode["cause"].as_str().unwrap()).collect::<Vec<_>>()
+    };
+    for (phase, cause) in
+        [("killed", "member_unreachable"), ("frozen", "apiserver_down"), ("cut off", "member_unreachable")]
+    {
+        assert!(
+            causes(phase).contains(&cause) && causes(phase).contains(&"leader_change"),
+            "{phase}: {:?}",
+            causes(phase)
+        );
+    }
+    assert!(!causes("calm").contains(&"defragment"));
+}
+
+#[test]
 fn the_safety_checks_raise_no_false_alarm() {
     for name in ["linearizability.violations", "lost_writes", "stale_reads", "watch.missed", "etcd.crashes"] {
         assert_eq!(STORM.metric(name), 0.0, "{name}");

@@ -4,7 +4,7 @@ use std::{fs, sync::LazyLock};
 
 use crate::{
     run::{Run, SMALL, Unprivileged, turn},
-    support::{Place, repository},
+    support::{Place, contains, repository},
 };
 
 /// As shipped the load takes from one to two cores, by the host's speed, and with both full no latency is bounded.
@@ -24,6 +24,23 @@ fn leader_changes_hang_writes_and_the_output_says_so() {
     assert!(MAIN.phase("handover", "stalled_trials") >= 2.0);
     assert!((7.0..9.0).contains(&MAIN.phase("handover", "latency.max")));
     assert_eq!(MAIN.metric("etcd.leader_changes"), 3.0);
+}
+
+#[test]
+fn the_hung_writes_are_laid_to_the_handovers_and_their_time_to_etcd() {
+    let hung: Vec<_> =
+        MAIN.list("episodes").iter().filter(|episode| episode["slowest_s"].as_f64() >= Some(7.0)).collect();
+    assert!(hung.len() >= 2 && hung.iter().all(|episode| episode["cause"] == "leader_change"), "{hung:#?}");
+    for (key, text) in [
+        ("evidence", "began to hand over"),
+        ("evidence", "a round trip between the two"),
+        ("log", "request timed out"),
+    ] {
+        contains(&hung[0][key].to_string(), text);
+    }
+    assert!(MAIN.list("slowest")[0]["etcd_s"].as_f64() > Some(6.9));
+    let split = &MAIN.list("phases")[1]["split"][0];
+    assert!(split["etcd_s"].as_f64() > Some(0.045) && split["queue_s"].as_f64() < Some(0.02), "{split}");
 }
 
 #[test]

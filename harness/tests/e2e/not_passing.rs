@@ -11,7 +11,7 @@ pub static STALLED: LazyLock<Run> = LazyLock::new(|| {
 
 #[test]
 fn a_failed_check_exits_1() {
-    STALLED.fails_on(&["latency.p99 < 1s"]).ended.prints("FAIL");
+    STALLED.fails_on(&["latency.p99 < 1s"]).ended.prints("FAIL").prints("(cause: apiserver_down)");
 }
 
 #[test]

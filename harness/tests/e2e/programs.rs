@@ -67,6 +67,8 @@ fn a_webhook_is_called_and_its_faults_show_in_the_writes_that_it_guards() {
     let starts: Vec<&str> = log.lines().filter(|line| line.starts_with("start ")).collect();
     assert_eq!(starts, ["start 1 as 65534", "start 2 as 65534", "start 1 as 65534"]);
     assert!(!Path::new("/tmp/chaos-test-webhook").exists());
+    let frozen = run.list("episodes").iter().find(|episode| episode["phase"] == "frozen").unwrap();
+    assert_eq!(frozen["because"], "the webhook guard.example.com held or refused them");
 }
 
 #[test]

@@ -45,6 +45,16 @@ fn the_report_opens_offline_and_zoom_and_hover_work() {
     browser.evaluate("byId('reset').click()");
     assert!(view(&mut browser) == whole);
 
+    let band = browser.evaluate(
+        "{ const [start, end, , , , id] = data.tracks[0].bands[1], box = canvas.getBoundingClientRect();
+           window.opened = byId(id); [box.x + xOf((start + end) / 2), box.y + tracksTop + TRACK / 2] }",
+    );
+    assert_eq!(browser.evaluate("opened.open"), false);
+    for kind in ["Pressed", "Released"] {
+        browser.mouse(kind, (band[0].as_f64().unwrap(), band[1].as_f64().unwrap()));
+    }
+    contains(browser.evaluate("opened.innerText").as_str().unwrap(), "Faults at the time");
+
     browser.call(
         "Emulation.setDeviceMetricsOverride",
         json!({"width": 375, "height": 700, "deviceScaleFactor": 2, "mobile": true}),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chaos::{
-    history::{Event, Micros, Outcome, Proof, Reader, Request, Watched, write_line},
+    history::{Event, Micros, Outcome, Proof, Reader, Request, Traced, Watched, write_line},
     lab::network::{Effect, Impairment, Route, Rules},
     scenario::*,
 };
@@ -65,6 +65,8 @@ fn event() -> impl Strategy<Value = Event> {
                     retries: status.unwrap_or_default() as u8,
                     protobuf: node.is_some(),
                     gzip: version.is_some(),
+                    connecting: late,
+                    traced: version.map(|id| Traced { id, by_chance: node.is_some() }),
                 })
             }),
         (time(), option::of(node()), any::<u64>()).prop_map(|(t, node, term)| Event::Leader {

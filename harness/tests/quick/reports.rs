@@ -18,6 +18,12 @@ fn other_peoples_text_stays_text_in_every_output() {
         "caveat",
         json!({"text": NASTY}),
     );
+    let webhook = json!({"webhook": {"name": NASTY, "call": "unanswered"}});
+    story.request(10.0, 2.0, json!({})).at(
+        12.0,
+        "log",
+        json!({"program": "apiserver", "node": "cp2", "topic": webhook, "text": NASTY}),
+    );
     story.at(11.0, "stopped", json!({"program": "etcd", "node": "cp1", "asked": false, "exit": {"status": 1, "last_words": ["```", "\u{1b}[2J"]}}));
     let place = Place::new().with("run/history.jsonl", story.end().bytes());
     let printed = [
@@ -202,4 +208,60 @@ fn the_trend_puts_an_incident_that_fails_as_shipped_below_all_else() {
     place.chaos(&["trend", "."]).exits(0).prints(
         "lb-fd-limit (meant to fail) pass ✓ 0 other fail ✗ 0 mine pass ✓ 0 lost-lease (meant to fail) fail",
     );
+}
+
+#[test]
+fn a_failed_checks_cause_and_its_remedy_are_in_every_report_and_the_trace_has_its_episode() {
+    let mut story = Story::checking("errors == 0");
+    story.requests(11.0, 20, 0.1, "ok").request(
+        12.0,
+        0.01,
+        json!({"outcome": "error", "status": 500, "error": "500 database space exceeded"}),
+    );
+    let place = Place::new().with("history.jsonl", story.end().bytes());
+    let printed = place.chaos(&["report", ".", "--export", "perfetto"]).exits(1).stdout.clone();
+    contains(&printed, "Found\n  - `quota`: 1 request failed because etcd's database was full");
+    for text in [printed, place.read("report.md"), place.read("junit.xml"), place.read("report.html")] {
+        let text = text.replace('`', "").replace("<code>", "").replace("</code>", "");
+        contains(&text, "cause: quota");
+        contains(&text, "etcdctl alarm disarm");
+    }
+
+    let trace: Value = serde_json::from_str(&place.read("trace.json")).unwrap();
+    let slices: Vec<&Value> =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").collect();
+    let named = |name: &'static str| slices.iter().filter(move |slice| slice["name"] == name);
+    assert_eq!(
+        Vec::from_iter(named("quota").map(|slice| [&slice["ts"], &slice["dur"]])),
+        [[12_000_000, 10_000]]
+    );
+    assert_eq!(named("update").count(), 21);
+    let rows: std::collections::HashSet<_> = named("update").map(|slice| slice["tid"].as_u64()).collect();
+    assert_eq!(rows.len(), 10, "ten were under way at once");
+}
+
+#[test]
+fn each_cause_is_in_the_manual_and_has_a_staging_and_an_example_that_runs() {
+    let read = |file: &str| std::fs::read_to_string(repository(file)).unwrap();
+    for cause in chaos::judge::Cause::ALL.into_iter().filter(|cause| !cause.rule().example.is_empty()) {
+        let example = cause.rule().example;
+        assert!(
+            read("docs/causes.md")
+                .lines()
+                .any(|row| row.starts_with(&format!("| `{cause}` |")) && row.contains(example)),
+            "{cause}"
+        );
+        contains(&read("scripts/soak/stagings.yaml"), &format!("name: {cause}-2\n"));
+        Place::new().chaos(&Vec::from_iter(["validate"].into_iter().chain(example.split(' ')))).exits(0);
+    }
+}
+
+#[test]
+fn the_stored_example_has_an_episode_for_each_of_its_leader_changes() {
+    let place = Place::new()
+        .with("history.jsonl", std::fs::read(repository("results/example/history.jsonl")).unwrap());
+    let summary = place.chaos(&["report", ".", "--json"]).exits(0).json();
+    let episodes = summary["episodes"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(episodes.iter().map(|episode| &episode["cause"])), ["leader_change"; 3]);
+    assert_eq!(episodes.iter().map(|episode| episode["requests"].as_u64().unwrap()).sum::<u64>(), 20);
 }

@@ -24,7 +24,7 @@ pub use self::{
     instance::{SAFE_LIMIT, descriptor_limit},
     recipe::{Base, Recipe},
     rehearse::rehearse,
-    serving::{connect, is_api, serves, trusts, untested},
+    serving::{api_node, connect, is_api, serves, trusts, untested},
 };
 use self::{config::Syntax, instance::Instance, reload::Reloader};
 use super::{Component, RunContext};
@@ -100,6 +100,8 @@ pub struct Stats {
     /// Connections that its frontends have taken, and that they have now.
     pub accepted: u64,
     pub open: u64,
+    /// Connections that wait for a place on a backend.
+    pub queued: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -108,6 +110,8 @@ pub struct Server {
     pub name: String,
     pub address: Option<SocketAddr>,
     pub up: bool,
+    /// Whether it is to get no new connection, however well it is.
+    pub drained: bool,
     /// Still up, though its last check failed.
     pub failing: bool,
     /// False until its first health check has ended.

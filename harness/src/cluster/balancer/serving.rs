@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::OptionFuture;
 use indexmap::IndexSet;
 use tokio::net::TcpStream;
 
 use super::Server;
 use crate::{
-    cluster::{Call, Client, Cluster, RunContext, eventually, poll},
+    cluster::{Apiserver, Call, Client, Cluster, RunContext, eventually, poll},
     scenario::{Group, Http, Node, User},
 };
 
@@ -22,10 +23,14 @@ pub async fn connect(run: &RunContext, node: Node) -> Result<TcpStream> {
     connected.with_context(|| format!("nothing takes a connection on port {}", address.port()))
 }
 
-/// Whether a server is one of the apiservers.
-pub fn is_api(run: &RunContext, server: &Server) -> bool {
+/// The node whose apiserver a server is, if it is one.
+pub fn api_node(run: &RunContext, server: &Server) -> Option<Node> {
     let control_planes = run.plan.topology.group(Group::ControlPlanes);
-    control_planes.into_iter().any(|node| server.address == Some(run.api_address(node)))
+    control_planes.into_iter().find(|&node| server.address == Some(run.api_address(node)))
+}
+
+pub fn is_api(run: &RunContext, server: &Server) -> bool {
+    api_node(run, server).is_some()
 }
 
 /// A caveat for a server that is down only because the lab has nothing there.
@@ -121,8 +126,11 @@ pub(super) async fn wait_serving(cluster: &Cluster) -> Result<()> {
     let describe =
         |server: &Server| format!("; {}/{} is down ({})", server.backend, server.name, server.reason);
     let port = run.plan.scenario.cluster.api_port(Node::LB);
+    let first = cluster.serving().next().filter(|_| !down.is_empty());
+    let answers = OptionFuture::from(first.map(Apiserver::answers_to_checks)).await;
     bail!(
-        "a request to port {port} gave \"{error:#}\"{}",
-        down.iter().map(describe).collect::<IndexSet<_>>().into_iter().collect::<String>()
+        "a request to port {port} gave \"{error:#}\"{}{}",
+        down.iter().map(describe).collect::<IndexSet<_>>().into_iter().collect::<String>(),
+        answers.map(|answers| format!("; {answers}")).unwrap_or_default()
     )
 }

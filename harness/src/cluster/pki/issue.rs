@@ -21,6 +21,7 @@ use super::{
     expire::{SPARE, spare},
 };
 use crate::{
+    cluster::tracing::TRACING_GROUP,
     lab::Backend,
     scenario::{Certificate, Group, Node, ObjectName, Program, SERVICE_NAMES, Tool, Topology},
 };
@@ -30,7 +31,7 @@ impl Pki {
         let folder = lab.scratch().join("pki");
         fs::create_dir(&folder)?;
         fs::create_dir(folder.join(SPARE))?;
-        let mut params = subject("chaos", None, Vec::new())?;
+        let mut params = subject("chaos", &[], Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let authority = CertifiedIssuer::self_signed(params.clone(), KeyPair::generate()?)?;
@@ -45,9 +46,8 @@ impl Pki {
         fs::write(folder.join("sa.key"), tokens.serialize_pem())?;
         fs::write(folder.join("sa.pub"), tokens.public_key_pem())?;
 
-        let issue = |name: &str, group: Option<&str>, hosts: Vec<String>| {
-            issue(&folder, &authority, name, group, hosts)
-        };
+        let issue =
+            |name: &str, groups: &[&str], hosts: Vec<String>| issue(&folder, &authority, name, groups, hosts);
         let mut servers = Vec::new();
         let (service, _) = topology.family().services();
         let is_server = |node: &Node| {
@@ -61,10 +61,10 @@ impl Pki {
             let common =
                 ["localhost", "127.0.0.1", "::1"].into_iter().chain(SERVICE_NAMES).map(str::to_owned);
             let hosts = ours.chain(common).chain([service.to_string()]).collect();
-            servers.push((node, issue(&node.to_string(), None, hosts)?));
+            servers.push((node, issue(&node.to_string(), &[], hosts)?));
         }
         // For a load balancer's own pages, in the one file that all kinds can read.
-        issue("lb", None, vec![Node::LB.to_string(), addresses[&Node::LB].to_string()])?;
+        issue("lb", &[], vec![Node::LB.to_string(), addresses[&Node::LB].to_string()])?;
         fs::write(
             folder.join("lb.pem"),
             [fs::read(folder.join("lb.crt"))?, fs::read(folder.join("lb.key"))?].concat(),
@@ -75,13 +75,13 @@ impl Pki {
                 .into_iter()
                 .any(|node| topology.runs(node, tool.program()))
             {
-                issue(&format!("system:{tool}"), None, Vec::new())?;
+                issue(&format!("system:{tool}"), &[], Vec::new())?;
             }
         }
-        issue("etcdctl", None, Vec::new())?;
+        issue("etcdctl", &[], Vec::new())?;
         let pki = Self {
-            admin: issue("admin", Some("system:masters"), Vec::new())?,
-            user: issue("chaos", Some(LOAD_GROUP), Vec::new())?,
+            admin: issue("admin", &["system:masters"], Vec::new())?,
+            user: issue("chaos", &[LOAD_GROUP, TRACING_GROUP], Vec::new())?,
             backends: servers.iter().map(|(node, identity)| (identity.certificate.clone(), *node)).collect(),
             servers,
             roots: Arc::new(roots),
@@ -106,7 +106,7 @@ impl Pki {
             ["svc", "svc.cluster.local"].map(|domain| format!("{name}.{namespace}.{domain}"))
         };
         fs::create_dir_all(folder)?;
-        issue(folder, authority, "tls", None, services.iter().flat_map(names).collect())?;
+        issue(folder, authority, "tls", &[], services.iter().flat_map(names).collect())?;
         Ok(fs::write(folder.join("ca.crt"), authority.pem())?)
     }
 
@@ -116,12 +116,15 @@ impl Pki {
     }
 }
 
-fn subject(name: &str, group: Option<&str>, hosts: Vec<String>) -> Result<CertificateParams> {
+fn subject(name: &str, groups: &[&str], hosts: Vec<String>) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
-    if let Some(group) = group {
-        params.distinguished_name.push(DnType::OrganizationName, group);
+    // rcgen keeps one value for each type, so a second organization goes by its number.
+    for (kind, group) in
+        [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])].into_iter().zip(groups)
+    {
+        params.distinguished_name.push(kind, *group);
     }
     Ok(params)
 }
@@ -130,10 +133,10 @@ fn issue(
     folder: &Path,
     authority: &CertifiedIssuer<'_, KeyPair>,
     name: &str,
-    group: Option<&str>,
+    groups: &[&str],
     hosts: Vec<String>,
 ) -> Result<Identity> {
-    let mut params = subject(name, group, hosts)?;
+    let mut params = subject(name, groups, hosts)?;
     // An etcd member is a client of its peers, and of itself for the JSON gateway.
     params.extended_key_usages =
         vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];

@@ -65,13 +65,13 @@ impl Gauge {
 impl Checker for Balancer {
     fn take(&mut self, event: &Event, _: &Run) {
         match event {
-            Event::Balancer { t, processes, backends_up } => {
+            Event::Balancer { t, processes, backends_up, .. } => {
                 self.gauges.push(Gauge::of(*t, processes, *backends_up))
             }
             Event::NeverServed { t, reason } => {
                 self.never_served.add(*t, Metric::LbNeverServed, Labels::default(), reason)
             }
-            Event::Backend { t, backend, server, up: false, reason } => {
+            Event::Backend { t, backend, server, up: false, reason, .. } => {
                 self.downs.push((*t, format!("{backend}/{server}"), reason.clone()));
             }
             _ => {}

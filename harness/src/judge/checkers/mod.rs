@@ -38,7 +38,7 @@ pub use self::{
     errors::ErrorGroup,
     replicas::{ReplicaRecord, Stretch},
 };
-use super::{Figure, Run, notes::Notes, query::Query};
+use super::{Figure, Run, episodes::Episodes, notes::Notes, query::Query, split::Traces};
 use crate::history::Event;
 
 pub trait Checker: Any {
@@ -94,5 +94,7 @@ pub fn all() -> Vec<Box<dyn Checker>> {
         Box::new(overload::Overload),
         Box::<answers::Answers>::default(),
         Box::<caveats::Caveats>::default(),
+        Box::<Episodes>::default(),
+        Box::<Traces>::default(),
     ]
 }

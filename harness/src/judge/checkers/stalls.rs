@@ -58,10 +58,14 @@ fn finding(run: &Run, phase: usize) -> Option<String> {
         ));
     };
 
-    // A write is laid at the door of the change nearest to when it was due, if it was in flight by then.
+    // A write is laid at the door of the change nearest to when it was due, if it was in flight by then
+    // and nothing else explains it.
+    let hurt: Vec<_> = run.hurt_by_elections().collect();
     let blamed = |sample: &&Sample| {
         let nearest = *changes.iter().min_by_key(|change| change.0.abs_diff(sample.due().0))?;
-        let was_in_flight = sample.due() <= nearest + STALL && nearest <= sample.end;
+        let was_in_flight = sample.due() <= nearest + STALL
+            && nearest <= sample.end
+            && hurt.iter().any(|episode| episode.contains(&sample.due()));
         (run.samples.series_of(sample).is_write() && was_in_flight).then_some(nearest)
     };
     Some(match stalled.iter().filter_map(blamed).collect::<HashSet<_>>().len() {

@@ -101,7 +101,9 @@ fn judge(
             Case { run, check, query, figure, is_standing: own.is_some() }.decide(notes)
         }
     };
+    let missed_with = figure.filter(|_| verdict == Verdict::Fail);
     CheckResult {
+        causes: missed_with.map(|figure| run.causes_of(check, scope, figure.value)).unwrap_or_default(),
         check: check.to_string(),
         phase: match scope {
             Scope::Phase(phase) => Some(run.phase_name(phase).to_owned()),

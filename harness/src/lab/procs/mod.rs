@@ -6,7 +6,10 @@ mod descriptors;
 use std::{path::Path, sync::LazyLock};
 
 use nix::unistd::Pid;
-use procfs::process::{LimitValue, Process, Stat, all_processes};
+use procfs::{
+    FromRead,
+    process::{LimitValue, Process, Stat, all_processes},
+};
 
 pub use self::{
     cpu::{Cpu, cpu_time},
@@ -39,6 +42,11 @@ pub fn status(pid: Pid) -> Option<Status> {
         stopped: status.state.starts_with('T'),
         threads: status.threads as u32,
     })
+}
+
+/// Quicker than `status`.
+pub fn is_stopped(pid: Pid) -> bool {
+    Stat::from_file(format!("/proc/{pid}/task/{pid}/stat")).is_ok_and(|stat| stat.state == 'T')
 }
 
 /// Oldest first.

@@ -149,6 +149,11 @@ impl Ledger {
         self.state().lease_writes.contains(&version)
     }
 
+    /// Whether a request that began between two times is still under way.
+    pub fn is_troubled(&self, from: Micros, until: Micros) -> bool {
+        self.state().open.values().any(|request| (from..=until).contains(&request.due))
+    }
+
     pub fn has_open_since(&self, time: Micros) -> bool {
         self.state().open.values().any(|request| request.due <= time)
     }

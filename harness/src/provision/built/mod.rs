@@ -12,7 +12,7 @@ use super::{Order, Provisioner};
 use crate::{
     cluster::{
         Apiserver, Cluster, Component, Controller, Etcd, Pki, RunContext, Supervisor, balancer, fake_nodes,
-        liveness,
+        liveness, tracing,
     },
     history::Recorder,
     judge::words::count,
@@ -72,6 +72,7 @@ impl Built {
             loopback: Ipv4Addr::LOCALHOST.into(),
             recorder,
         });
+        tracing::write_config(&run)?;
         let slow_disks = order.backend.capabilities().slow_disks
             && (plan.scenario.environment.fsync.is_some()
                 || order.may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));

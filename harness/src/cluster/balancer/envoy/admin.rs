@@ -118,6 +118,7 @@ fn servers(clusters: &Value) -> Vec<Server> {
                 up: flags.iter().all(|flag| *flag == "active_hc_timeout"),
                 checked: health["pending_active_hc"] != true,
                 checking: false,
+                drained: health["eds_health_status"] == "DRAINING",
                 failing: false,
                 reason: flags.join(", "),
             });

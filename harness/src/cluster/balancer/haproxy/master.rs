@@ -119,7 +119,9 @@ pub fn stats(reply: &str) -> Option<Stats> {
                 stats.accepted += field("conn_tot").parse().unwrap_or(0);
                 stats.open += field("scur").parse().unwrap_or(0);
             }
+            "1" => stats.queued += field("qcur").parse().unwrap_or(0),
             "2" => {
+                stats.queued += field("qcur").parse().unwrap_or(0);
                 let reason = [field("check_desc"), field("check_code"), field("last_chk")];
                 let reason: indexmap::IndexSet<&str> =
                     reason.into_iter().filter(|part| !matches!(*part, "" | "0")).collect();
@@ -129,6 +131,7 @@ pub fn stats(reply: &str) -> Option<Stats> {
                     address: field("addr").parse().ok(),
                     // "UP 1/3" is up, and on its way down.
                     up: field("status").starts_with("UP") || field("status") == "no check",
+                    drained: field("weight") == "0",
                     failing: field("status").starts_with("UP "),
                     checked: !field("check_status").ends_with("INI") || field("status").starts_with("MAINT"),
                     checking: field("check_status").starts_with('*'),

@@ -16,7 +16,7 @@ use tokio::task::{spawn_blocking, spawn_local};
 use self::log::News;
 pub use self::syntax::NginxSyntax;
 use super::{
-    HasClients, Instance, Recipe, Reloaded, Reloader, Reloads, Server,
+    HasClients, Instance, Recipe, Reloaded, Reloader, Reloads, Server, api_node,
     config::{Syntax, fitted},
     instance::START_LIMIT,
     untested,
@@ -126,7 +126,15 @@ impl Shared {
                             known.filter(|known| untested(&self.instance.run, known, &self.servers).is_none())
                         {
                             let Server { backend, name, .. } = known.clone();
-                            recorder.record(Event::Backend { t, backend, server: name, up: false, reason });
+                            let node = api_node(&self.instance.run, known);
+                            recorder.record(Event::Backend {
+                                t,
+                                backend,
+                                server: name,
+                                up: false,
+                                reason,
+                                node,
+                            });
                         }
                     }
                     None => {}

@@ -1,0 +1,90 @@
+//! Has the apiservers trace some requests. They sample none themselves, and trace whichever asks for it.
+
+use std::{
+    cell::{Cell, RefCell},
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::RunContext;
+use crate::{
+    history::Traced,
+    scenario::{Rate, Version},
+};
+
+/// Of each load, so many requests a second are traced by chance.
+const SAMPLE: f64 = 5.0;
+/// A few requests may be all that a short fault hurts, so up to this many of the first are traced.
+const BURST: u32 = 40;
+const BURST_LENGTH: Duration = Duration::from_millis(250);
+/// How long an apiserver keeps spans before it sends them.
+pub const EXPORT_DELAY: Duration = Duration::from_millis(500);
+/// The span that a traced request names as its parent.
+pub const PARENT_SPAN: u64 = 1;
+/// An apiserver heeds a request's `traceparent` only from this group, or from an admin.
+pub const TRACING_GROUP: &str = "system:monitoring";
+
+#[derive(Default)]
+pub struct Tracer {
+    /// Whether anything takes the spans.
+    pub is_on: Cell<bool>,
+    issued: Cell<u64>,
+    /// When the last burst began, and what is left of it.
+    burst: Cell<Option<(Instant, u32)>>,
+    random: RefCell<fastrand::Rng>,
+}
+
+impl Tracer {
+    pub fn begin_burst(&self) {
+        self.burst.set(Some((Instant::now(), BURST)));
+    }
+
+    /// For the next request of a load that has this rate.
+    pub fn draw(&self, rate: Rate) -> Option<Traced> {
+        let by_chance = self.random.borrow_mut().f64() < SAMPLE / rate.0;
+        let burst = self.burst.get().filter(|(began, left)| *left > 0 && began.elapsed() < BURST_LENGTH);
+        self.burst.set(burst.map(|(began, left)| (began, left - 1)));
+        (self.is_on.get() && (by_chance || burst.is_some())).then(|| {
+            self.issued.update(|issued| issued + 1);
+            Traced { id: self.issued.get(), by_chance }
+        })
+    }
+}
+
+/// The value of the header by which a request asks to be traced.
+pub fn traceparent(id: u64) -> String {
+    format!("00-{id:032x}-{PARENT_SPAN:016x}-01")
+}
+
+/// Where the apiservers send their spans. No fault on the network touches it.
+pub fn socket(run: &RunContext) -> PathBuf {
+    run.lab.scratch().join("traces.sock")
+}
+
+/// None for an apiserver that heeds no request's wish to be traced.
+pub(super) fn config_file(run: &RunContext, version: &Version) -> Option<PathBuf> {
+    let format = if version.is_before(1, 34) { "v1beta1" } else { "v1" };
+    (!version.is_before(1, 33)).then(|| file(run, format))
+}
+
+fn file(run: &RunContext, format: &str) -> PathBuf {
+    run.lab.scratch().join(format!("tracing-{format}.json"))
+}
+
+/// In each format, since an apiserver may be upgraded.
+pub fn write_config(run: &RunContext) -> Result<()> {
+    for format in ["v1beta1", "v1"] {
+        let config = json!({
+            "apiVersion": format!("apiserver.config.k8s.io/{format}"),
+            "kind": "TracingConfiguration",
+            "endpoint": format!("unix://{}", socket(run).display()),
+            "samplingRatePerMillion": 0,
+        });
+        fs::write(file(run, format), config.to_string())?;
+    }
+    Ok(())
+}
