@@ -143,7 +143,8 @@ load: {api: {requests: {rate: 16/s, connections: new, mix: {get: 1}}}}
 phases: [{for: 12s, faults: [{kill: {node: cp1, process: apiserver, signal: TERM}, at: 1s}]}]
 ---
 name: lb_limit-1
-cluster: {control_planes: 1, load_balancer: {append: "global\n  maxconn 8"}}
+vars: {maxconn: 8}
+cluster: {control_planes: 1, load_balancer: {template: ../../scenarios/incidents/files/lb-connection-limit/haproxy.cfg}}
 load:
   watches: {watch: {count: 12, stagger: 150ms, idle: true}}
   api: {requests: {rate: 6/s, connections: new, timeout: 1500ms}}

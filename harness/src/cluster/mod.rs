@@ -52,7 +52,7 @@ pub use self::{
     gateway::{Gateway, Member},
     http::{Client, Endpoint, Stream, describe, was_cut, was_distrusted},
     objects::{Collection, LIMIT, name_of, pod_status},
-    pace::Pace,
+    pace::{OVERDUE, Pace},
     pki::Pki,
     retry::{eventually, poll},
     setup::refused,
@@ -69,7 +69,7 @@ pub struct Cluster {
     /// One on each node that `lb` means.
     pub balancers: Vec<Rc<dyn Component>>,
     pub snapshots: snapshots::Snapshots,
-    pub pace: Pace,
+    pub pace: Rc<Pace>,
     pub tracer: Rc<tracing::Tracer>,
     /// Counts through the apiservers, and stays at one that answers.
     preferred: Cell<usize>,
@@ -96,7 +96,7 @@ impl Cluster {
             balancers: balancers.cloned().collect(),
             components,
             snapshots: snapshots::Snapshots::default(),
-            pace: Pace::default(),
+            pace: Pace::new(&run.plan.scenario).into(),
             tracer: Rc::default(),
             preferred: Cell::default(),
         })

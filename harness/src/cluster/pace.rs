@@ -9,29 +9,45 @@ use tokio::{
 };
 
 use super::Cluster;
-use crate::history::Micros;
+use crate::{
+    history::Micros,
+    scenario::{Load, Scenario},
+};
 
-/// How often a client's requests are looked over, and how long the hurry then lasts.
+/// A request that has waited so long hurries the monitors.
+pub const OVERDUE: Duration = Duration::from_millis(300);
+/// How often a client's requests are looked over. One that hangs on is news only once, and does not keep up the hurry.
 const INTERVAL: Duration = Duration::from_millis(200);
-const HURRY: Duration = Duration::from_secs(1);
-/// A request is news from the first of these ages to the second. One that hangs on does not keep up the hurry.
-const NEWS: [Micros; 2] = [Micros::from_millis(300), Micros::from_millis(800)];
+const HURRY: Duration = Duration::from_millis(1200);
+const CALM: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub struct Pace {
     hurried_until: watch::Sender<Option<Instant>>,
+    /// Whether some client tells of its requests only when they are over, so that the monitors cannot wait for it.
+    has_silent_clients: bool,
 }
 
 impl Pace {
+    pub fn new(scenario: &Scenario) -> Self {
+        let has_informers = scenario.load.values().any(|load| matches!(load, Load::Informer(_)));
+        let has_silent_clients = has_informers || scenario.self_timed().next().is_some();
+        Self { hurried_until: watch::Sender::default(), has_silent_clients }
+    }
+
+    pub fn hurry(&self) {
+        self.hurried_until.send_replace(Some(Instant::now() + HURRY));
+    }
+
     pub fn is_hurried(&self) -> bool {
         *self.hurried_until.borrow() > Some(Instant::now())
     }
 
-    /// Waits for one of the two times, or from the shorter until a hurry begins.
-    pub async fn wait(&self, hurried: Duration, calm: Duration) {
+    /// Waits for the next look of a monitor that in a hurry looks so often.
+    pub async fn wait(&self, hurried: Duration) {
         sleep(hurried).await;
         if !self.is_hurried() {
-            let _ = timeout(calm - hurried, self.hurried_until.subscribe().changed()).await;
+            let longer = if self.has_silent_clients { 3 * hurried } else { CALM - hurried };
+            let _ = timeout(longer, self.hurried_until.subscribe().changed()).await;
         }
     }
 }
@@ -41,12 +57,14 @@ impl Cluster {
     pub fn hurry_when(self: &Rc<Self>, is_troubled: impl Fn(Micros, Micros) -> bool + 'static) {
         let cluster = self.clone();
         spawn_local(async move {
+            let recorder = &cluster.run.recorder;
+            let mut until = recorder.now();
             loop {
                 sleep(INTERVAL).await;
-                let now = cluster.run.recorder.now();
-                let [young, old] = NEWS;
-                if is_troubled(now - old, now - young) {
-                    cluster.pace.hurried_until.send_replace(Some(Instant::now() + HURRY));
+                let from = until;
+                until = from.max(recorder.now() - OVERDUE.into());
+                if is_troubled(from, until) {
+                    cluster.pace.hurry();
                 }
             }
         });

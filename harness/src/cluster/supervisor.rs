@@ -157,7 +157,7 @@ impl Supervisor {
     }
 
     /// Changes at each start.
-    pub(super) fn lives(&self) -> watch::Receiver<Option<Life>> {
+    pub fn lives(&self) -> watch::Receiver<Option<Life>> {
         self.life.subscribe()
     }
 

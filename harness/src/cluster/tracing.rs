@@ -21,8 +21,8 @@ const SAMPLE: f64 = 5.0;
 /// A few requests may be all that a short fault hurts, so up to this many of the first are traced.
 const BURST: u32 = 40;
 const BURST_LENGTH: Duration = Duration::from_millis(250);
-/// How long an apiserver keeps spans before it sends them.
-pub const EXPORT_DELAY: Duration = Duration::from_millis(500);
+/// How long an apiserver keeps spans before it sends them. Each sending costs more than many spans do.
+pub const EXPORT_DELAY: Duration = Duration::from_secs(2);
 /// The span that a traced request names as its parent.
 pub const PARENT_SPAN: u64 = 1;
 /// An apiserver heeds a request's `traceparent` only from this group, or from an admin.

@@ -130,6 +130,8 @@ pub enum Topic {
     /// A leader was asked to hand over.
     Handover,
     Election,
+    /// An apiserver began to shut down, and fails its `/readyz` from now on.
+    Shutdown,
     /// An apiserver gave up on etcd.
     EtcdTimeout,
     SlowSync,

@@ -15,7 +15,7 @@ use tokio::{
 
 use super::lease_request::Noted;
 use crate::{
-    cluster::{Call, Client, Cluster, Endpoint, LIMIT, Reply, eventually},
+    cluster::{Call, Client, Cluster, Endpoint, LIMIT, OVERDUE, Pace, Reply, eventually},
     history::{Event, Leased, Recorder},
     scenario::{Http, Lease, User, derive_seed},
 };
@@ -28,6 +28,7 @@ struct Candidate {
     number: u16,
     keys: Lease,
     recorder: Recorder,
+    pace: Rc<Pace>,
     endpoint: Endpoint,
     client: Client,
     collection: String,
@@ -68,6 +69,7 @@ pub async fn start(cluster: &Cluster, name: &str, keys: &Lease) -> Result<Electi
             number,
             keys: keys.clone(),
             recorder: run.recorder.clone(),
+            pace: cluster.pace.clone(),
             client: Client::new(endpoint.clone()),
             endpoint: endpoint.clone(),
             name: format!("chaos-{}", run.plan.scenario.load.get_index_of(name).unwrap_or_default()),
@@ -172,8 +174,19 @@ impl Candidate {
         let mut noted = Noted::begin(&self.recorder, &self.load, verb);
         let exchange =
             async { self.client.send_telling(call, |node| noted.connected(node)).await?.finish().await };
-        let answer = timeout(self.limit(), exchange).await?;
+        let overdue = async {
+            sleep(OVERDUE).await;
+            self.pace.hurry();
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            answer = timeout(self.limit(), exchange) => answer?,
+            never = overdue => never,
+        };
         noted.answered(&answer);
+        if answer.is_err() {
+            self.pace.hurry();
+        }
         answer
     }
 

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
 use http::StatusCode;
+use tokio::time::sleep;
 
 use crate::{
     cluster::{Apiserver, Call, Cluster, Reply, describe, was_cut},
     history::{Event, Queues, Readiness, Source},
 };
 
-const HURRIED: Duration = Duration::from_secs(1);
-const CALM: Duration = Duration::from_secs(2);
+const HURRIED: Duration = Duration::from_millis(1300);
 /// Its own check of etcd gives up after 2 s.
 const LIMIT: Duration = Duration::from_secs(3);
 /// Far cheaper than `/metrics`.
@@ -24,35 +24,46 @@ pub async fn watch(cluster: Rc<Cluster>) {
     join_all(cluster.apiservers.values().map(|apiserver| follow(apiserver))).await;
 }
 
+/// One that is down or not ready is asked often, so that it is known when it is back.
 async fn readiness(cluster: &Cluster, apiserver: &Apiserver) {
-    let recorder = &cluster.run.recorder;
-    let node = apiserver.supervisor.node;
+    let supervisor = &apiserver.supervisor;
+    let mut lives = supervisor.lives();
     loop {
-        if apiserver.supervisor.process().is_some() {
-            let since = recorder.now();
-            let answer = apiserver.admin.call(&Call::get("/readyz"), LIMIT).await;
-            let is_closed = answer.as_ref().is_err_and(|error| !was_cut(error));
-            let failing = answer.as_ref().map(Reply::failed_checks).unwrap_or_default();
-            let error =
-                answer.and_then(Reply::success).err().filter(|_| failing.is_empty()).as_ref().map(describe);
-            recorder.record(Event::Readiness(Readiness {
-                t: recorder.now(),
-                since,
-                node,
-                failing,
-                error,
-                is_closed,
-            }));
+        lives.mark_unchanged();
+        if supervisor.process().is_some() {
+            let look = ask(cluster, apiserver).await;
+            let is_ready = look.is_ready();
+            cluster.run.recorder.record(Event::Readiness(look));
+            if !is_ready {
+                sleep(HURRIED).await;
+                continue;
+            }
         }
-        cluster.pace.wait(HURRIED, CALM).await;
+        tokio::select! {
+            () = cluster.pace.wait(HURRIED) => {}
+            _ = lives.changed() => {}
+        }
     }
+}
+
+async fn ask(cluster: &Cluster, apiserver: &Apiserver) -> Readiness {
+    let recorder = &cluster.run.recorder;
+    let since = recorder.now();
+    let answer = apiserver.admin.call(&Call::get("/readyz"), LIMIT).await;
+    let is_closed = answer.as_ref().is_err_and(|error| !was_cut(error));
+    let failing = answer.as_ref().map(Reply::failed_checks).unwrap_or_default();
+    let error = answer.and_then(Reply::success).err().filter(|_| failing.is_empty()).as_ref().map(describe);
+    Readiness { t: recorder.now(), since, node: apiserver.supervisor.node, failing, error, is_closed }
 }
 
 async fn queues(cluster: &Cluster, apiserver: &Apiserver) {
     let recorder = &cluster.run.recorder;
     let node = apiserver.supervisor.node;
     loop {
-        cluster.pace.wait(HURRIED, Duration::MAX).await;
+        cluster.pace.wait(HURRIED).await;
+        if !cluster.pace.is_hurried() {
+            continue;
+        }
         let Ok(reply) = apiserver.admin.call(&Call::get(PRIORITY_LEVELS), LIMIT).await else { continue };
         if reply.status == StatusCode::NOT_FOUND {
             return recorder.unobserved(

@@ -18,7 +18,6 @@ use crate::{
 };
 
 const HURRIED: Duration = Duration::from_millis(500);
-const CALM: Duration = Duration::from_secs(2);
 /// A path that is quicker than this, and loses nothing, is not recorded.
 const SLOW: Micros = Micros::from_millis(10);
 /// The kernel's round trip is a moving average, which is up to date only on a connection that carried so many packets.
@@ -33,6 +32,7 @@ pub async fn watch(cluster: Rc<Cluster>) {
         run.addresses().into_iter().map(|(node, address)| (address, node)).collect();
     let balancers = run.plan.topology.balancers();
     let mut before: Option<(Micros, HashMap<[u8; 8], Packets>)> = None;
+    let mut is_stuck = false;
     let mut dials = Dials::default();
     loop {
         let tables = match try_join_all(run.lab.hosts().values().map(|host| tcp::sockets(&host.namespace)))
@@ -65,11 +65,16 @@ pub async fn watch(cluster: Rc<Cluster>) {
             let paths: Vec<_> =
                 paths.filter(|path| path.rtt >= Some(SLOW) || path.resent + path.stuck > 0).collect();
             dials.try_beside(&paths, &cluster);
+            is_stuck = paths.iter().any(|path| path.stuck > 0) || unaccepted > 0;
             if !paths.is_empty() || unaccepted > 0 {
                 recorder.record(Event::Connections(Connections { t, since, paths, unaccepted }));
             }
         }
-        cluster.pace.wait(HURRIED, CALM).await;
+        // A client that hangs sends nothing new, and so does not keep up the hurry.
+        tokio::select! {
+            () = cluster.pace.wait(HURRIED) => {}
+            () = tokio::time::sleep(3 * HURRIED), if is_stuck => {}
+        }
     }
 }
 

@@ -29,7 +29,8 @@ const OF_ETCD: [(Topic, &[&str]); 7] = [
     (Topic::Quota, &["alarm raised", "alarm NOSPACE raised"]),
     (Topic::Certificate, CERTIFICATE),
 ];
-const OF_APISERVER: [(Topic, &[&str]); 3] = [
+const OF_APISERVER: [(Topic, &[&str]); 4] = [
+    (Topic::Shutdown, &["name=\"ShutdownInitiated\""]),
     (
         Topic::EtcdCertificate,
         &["authentication handshake failed: tls", "error reading server preface: remote error: tls"],

@@ -10,8 +10,8 @@ use crate::{
     scenario::Program,
 };
 
-const HURRIED: Duration = Duration::from_millis(200);
-const CALM: Duration = Duration::from_millis(500);
+/// A start must be seen soon however the clients are, since its log is read only from then on.
+const INTERVAL: Duration = Duration::from_millis(400);
 
 pub async fn watch(cluster: Rc<Cluster>) {
     let recorder = &cluster.run.recorder;
@@ -37,7 +37,7 @@ pub async fn watch(cluster: Rc<Cluster>) {
                 recorder.record(Event::Process { t: recorder.now(), program, node, state });
             }
         }
-        cluster.pace.wait(HURRIED, CALM).await;
+        tokio::time::sleep(INTERVAL).await;
     }
 }
 

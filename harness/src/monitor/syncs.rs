@@ -11,8 +11,7 @@ use crate::{
     scenario::Node,
 };
 
-const HURRIED: Duration = Duration::from_millis(1500);
-const CALM: Duration = Duration::from_secs(5);
+const HURRIED: Duration = Duration::from_secs(2);
 
 pub struct SyncTimes {
     cluster: Rc<Cluster>,
@@ -29,7 +28,7 @@ impl SyncTimes {
         let follow = async |member: &dyn Component| {
             loop {
                 self.read(member).await;
-                self.cluster.pace.wait(HURRIED, CALM).await;
+                self.cluster.pace.wait(HURRIED).await;
             }
         };
         join_all(self.members().map(follow)).await;

@@ -115,7 +115,7 @@ impl Collector {
             }
         }
         // When a request times out, its call of etcd ends just after it, and may be in the next export.
-        self.record_until(now - (2 * EXPORT_DELAY).into());
+        self.record_until(now - (EXPORT_DELAY * 3 / 2).into());
         let done = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), HeaderValue::from(0))]);
         let empty = Full::new(Bytes::from_static(&[0; PREFIX])).with_trailers(async { Some(Ok(done)) });
         Response::builder().header(header::CONTENT_TYPE, "application/grpc").body(empty)

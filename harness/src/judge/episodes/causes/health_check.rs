@@ -2,14 +2,14 @@
 
 use super::{Cause, Rule, Seen, Trouble, Why, backend_down, strongest};
 use crate::{
-    history::Micros,
+    history::{Micros, Topic},
     judge::episodes::{
         seen::padded,
         trouble::{SLACK, STRONG, Stage, Symptom},
     },
 };
 
-/// An apiserver is asked often enough that this holds an answer from before a marking, and one from after.
+/// An apiserver is asked often enough that this holds an answer.
 const AROUND: Micros = Micros::from_millis(2500);
 /// A check that looks at the right thing notices a shutdown in this time.
 const NOTICE: Micros = Micros::from_millis(2000);
@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule {
     helps: "Check `/readyz`, over TLS, with a timeout that outlasts an etcd election, and often enough to notice \
         within the apiserver's `--shutdown-delay-duration`.",
     example: "graceful-restart-errors",
-    quotes: |_| false,
+    quotes: |topic| *topic == Topic::Shutdown,
     explain,
 };
 
@@ -43,7 +43,7 @@ fn good_for_bad(trouble: &Trouble, seen: &Seen) -> Option<Why> {
             "the load balancer's health check took a good apiserver for bad",
         )
         .with(t, backend_down::describe(marking))
-        .with(t, format!("the apiserver on {node} was ready by its own `/readyz`, before and after"))
+        .with(t, format!("the apiserver on {node} was ready by its own `/readyz`"))
     })
 }
 
@@ -60,8 +60,11 @@ fn bad_for_good(trouble: &Trouble, seen: &Seen) -> Option<Why> {
     strongest(outages.filter(|outage| nodes.contains(&outage.what.0)).filter_map(|outage| {
         let (node, gone) = &outage.what;
         let start = outage.span.start;
-        let looks = seen.apiservers.looks(*node, &(start - LONGEST_SHUTDOWN..start));
-        let notice = looks.rev().take_while(|look| look.is_shutting_down()).last()?;
+        let before = start - LONGEST_SHUTDOWN..start;
+        let notice = seen.said(&Topic::Shutdown, &before).rfind(|line| line.node == *node)?;
+        // Otherwise that was the notice of an earlier stop.
+        let mut between = seen.apiserver_outages.touching(&(notice.t..start));
+        between.find(|other| other.what.0 == *node).filter(|first| first.span == outage.span)?;
         let strength = trouble.blocked_by(&outage.span);
         (start - notice.t >= NOTICE).then(|| {
             Why::new(
@@ -72,7 +75,7 @@ fn bad_for_good(trouble: &Trouble, seen: &Seen) -> Option<Why> {
             .on(*node)
             .with(
                 notice.t,
-                format!("the apiserver on {node} was failing its `/readyz`, to say that it would stop"),
+                format!("the apiserver on {node} began to fail its `/readyz`, to say that it would stop"),
             )
             .with(start, format!("{gone}, and the load balancer still held it to be up"))
         })
@@ -96,7 +99,7 @@ mod tests {
     fn one_that_gave_notice_is_kept() {
         let mut story = observed();
         story.state(18.5, "apiserver", "cp2", "down").is_turned_away(19.0);
-        story.clone().readiness(12.0..18.0, "cp2", &["shutdown"]).blames(&[HealthCheck]);
-        story.readiness(17.0..18.0, "cp2", &["shutdown"]).blames(&[ApiserverDown]);
+        story.clone().logs(12.0, "apiserver", "cp2", "shutdown".into()).blames(&[HealthCheck]);
+        story.logs(17.0, "apiserver", "cp2", "shutdown".into()).blames(&[ApiserverDown]);
     }
 }

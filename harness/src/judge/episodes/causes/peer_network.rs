@@ -1,7 +1,10 @@
 //! `peer_network`: a path that the request's write had to take within etcd, or to it, was slow or lost packets.
 
 use super::{Cause, Rule, Seen, Trouble, Why, path, strongest};
-use crate::{history::Service, judge::episodes::seen::Route};
+use crate::{
+    history::Service,
+    judge::episodes::{seen::Route, trouble::PLAUSIBLE},
+};
 
 /// Through a follower a write crosses twice, and a conflict makes the apiserver read and write again.
 const ROUND_TRIPS: f64 = 5.0;
@@ -27,9 +30,9 @@ fn explain(trouble: &Trouble, seen: &Seen) -> Option<Why> {
         Service::Etcd => nodes.contains(&route.from),
         Service::Api => false,
     };
-    // A path that is cut altogether leaves a member unreachable, or etcd without a quorum.
     let mut flawed = path::flawed(Cause::PeerNetwork, trouble, seen, ROUND_TRIPS, is_on_the_way);
-    flawed.retain(|path| !path.is_cut);
+    // A path that stays cut leaves a member unreachable, or brings an election, and those say more.
+    flawed.iter_mut().filter(|path| path.is_cut).for_each(|path| path.why.strength = PLAUSIBLE);
 
     let followers: Vec<_> = seen
         .members(time)

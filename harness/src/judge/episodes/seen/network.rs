@@ -16,6 +16,8 @@ const PAUSE: Micros = Micros::from_millis(1100);
 /// A sound path sends a packet twice now and then, when an acknowledgement is late.
 const LEAST_RESENT: u32 = 3;
 const LOSSY: f64 = 0.05;
+/// A path that has only become slower does not send so many again, for long.
+const VERY_LOSSY: f64 = 0.15;
 /// The kernel takes a packet for lost after so long, until it has learnt that the path is slower.
 const LEAST_TIMEOUT: Micros = Micros::from_millis(200);
 /// After a shorter break a connection may only be waiting for its next try.
@@ -114,7 +116,6 @@ impl Network {
             (dial.what.from, dial.what.to, Service::Api) == (route.from, route.to, route.service)
         };
         let dials: Vec<_> = self.dials.touching(span).filter(is_its).collect();
-        let sum = |of: fn(&PathState) -> u32| looks.iter().map(|look| of(&look.what)).sum::<u32>();
         let stayed_stuck =
             looks.iter().all(|look| look.what.stuck > 0) && span.end - looks[0].span.end >= DEAD_AFTER;
         // A path that has healed still has stuck connections for as long again, since each try waits twice as long.
@@ -126,15 +127,17 @@ impl Network {
             .any(|look| look.what.1 >= LEAST_TIMEOUT);
         if stayed_stuck && !dials.is_empty() && dials.iter().all(|dial| dial.what.worked) {
             Some(Flaw::DeadConnection)
-        } else if looks.len() == 1 && sum(|path| path.resent) < LEAST_RESENT {
+        } else if looks.len() == 1 && looks[0].what.resent < LEAST_RESENT {
             None
         } else if 3 * silent >= looks.len() && (!is_slow || silent > 2) {
             Some(Flaw::Cut)
-        } else if is_slow {
-            None
         } else {
-            let resent = sum(|path| path.resent);
-            Some(Flaw::Lossy(f64::from(resent) / f64::from(sum(|path| path.sent).max(resent).max(1))))
+            // The first look also counts the packets from before the flaw.
+            let counted = &looks[usize::from(looks.len() > 1)..];
+            let resent: u32 = counted.iter().map(|look| look.what.resent).sum();
+            let sent: u32 = counted.iter().map(|look| look.what.sent).sum();
+            let share = f64::from(resent) / f64::from(sent.max(resent).max(1));
+            (!is_slow || (share >= VERY_LOSSY && looks.len() > 4)).then_some(Flaw::Lossy(share))
         }
     }
 

@@ -9,7 +9,7 @@ use crate::{
     scenario::{Node, Program},
 };
 
-/// An apiserver is asked every two seconds, and more often once requests fail.
+/// An apiserver is asked within so long once requests fail.
 const LOOK: Micros = Micros::SECOND;
 /// An election takes up to two election timeouts, and a second round as long again.
 const LONGEST_ELECTION: Micros = Micros::from_millis(4000);
