@@ -57,6 +57,11 @@ fn by(election: &Spell<Election>, trouble: &Trouble, seen: &Seen) -> Why {
     // A write that was dropped is never answered, however short the election was.
     let timed_out = trouble.symptom != Symptom::Slow || trouble.wait() >= ETCD_TIMEOUT;
     let was_dropped = timed_out && padded(&(start..election.span.end), SLACK).contains(&trouble.span.start);
+    // One that was slow on its way may have met it later, and been refused.
+    let was_dropped = was_dropped
+        || (trouble.symptom == Symptom::ServerError
+            && trouble.wait() < ETCD_TIMEOUT
+            && trouble.span.contains(&won));
     let waited = LATER_LINK * trouble.blocked_by(&(start..election.span.end));
     let took_over =
         if from == to { format!("{to} was elected again") } else { format!("{to} took over from {from}") };

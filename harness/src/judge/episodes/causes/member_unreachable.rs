@@ -92,8 +92,10 @@ fn cut_off(member: Node, trouble: &Trouble, seen: &Seen) -> Option<Why> {
             cut.what.0.joins(member, other) && runs(other)
         })
         .collect();
-    let leader = seen.etcd.leader(trouble.span.end);
-    let from_leader = cuts.iter().filter(|cut| leader.is_some_and(|leader| cut.what.0.joins(member, leader)));
+    let from_leader = cuts.iter().filter(|cut| {
+        let leader = seen.etcd.leader(trouble.span.end.min(cut.span.end));
+        leader.is_some_and(|leader| cut.what.0.joins(member, leader))
+    });
     let was_cut = from_leader
         .map(|cut| Why::new(Cause::MemberUnreachable, trouble.blocked_by(&cut.span), &because).on(member));
 

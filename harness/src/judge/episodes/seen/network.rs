@@ -16,6 +16,7 @@ const PAUSE: Micros = Micros::from_millis(1100);
 /// A sound path sends a packet twice now and then, when an acknowledgement is late.
 const LEAST_RESENT: u32 = 3;
 const LOSSY: f64 = 0.05;
+const FLOWING: u32 = 50;
 /// A path that has only become slower does not send so many again, for long.
 const VERY_LOSSY: f64 = 0.15;
 /// The kernel takes a packet for lost after so long, until it has learnt that the path is slower.
@@ -103,9 +104,11 @@ impl Network {
         for (route, looks) in by_route {
             for looks in looks.chunk_by(|one, next| next.span.start - one.span.end <= PAUSE) {
                 let span = looks[0].span.start..looks[looks.len() - 1].span.end;
-                if let Some(flaw) = self.flaw(route, looks, &span) {
-                    flaws.add(span, (route, flaw));
-                }
+                let Some(flaw) = self.flaw(route, looks, &span) else { continue };
+                // A cut is over once traffic flows, though some connections still wait for their next try.
+                let flows = |look: &&&Spell<PathState>| look.what.sent >= look.what.resent + FLOWING;
+                let over = looks[1..].iter().find(flows).filter(|_| flaw == Flaw::Cut);
+                flaws.add(span.start..over.map_or(span.end, |look| look.span.end), (route, flaw));
             }
         }
         self.flaws = flaws;
