@@ -11,6 +11,6 @@ setup:
 load:
   api: {requests: {rate: 5/s, mix: {update: 1}}}
 phases:
-  - {name: plain, for: 10s}
-  - {name: syncs, for: 10s, faults: [slow_disk: {node: cp1, fsync: 20ms}]}
-  - {name: path, for: 10s, faults: [netem: {between: [client, lb], rtt: 20ms}]}
+  - {name: plain, for: 15s}
+  - {name: syncs, for: 15s, faults: [slow_disk: {node: cp1, fsync: 20ms}]}
+  - {name: path, for: 15s, faults: [netem: {between: [client, lb], rtt: 20ms}]}

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Of each load, so many requests a second are traced by chance.
-const SAMPLE: f64 = 5.0;
+const SAMPLE: f64 = 2.0;
 /// A few requests may be all that a short fault hurts, so up to this many of the first are traced.
 const BURST: u32 = 40;
 const BURST_LENGTH: Duration = Duration::from_millis(250);
