@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     history::Micros,
-    judge::{Episode, Run, Summary, describe_episodes},
+    judge::{Cause, Episode, Run, Summary, describe_episodes},
 };
 
 /// Of more, those with the most requests are shown.
@@ -41,10 +41,10 @@ struct Shown {
     log: String,
 }
 
-/// Each with its place in the summary, that with the most requests first.
+/// Each with its place in the summary, that with the most requests first, and those with no known cause last.
 pub fn shown(summary: &Summary) -> Vec<(usize, &Episode)> {
     let mut all: Vec<_> = summary.episodes.iter().enumerate().collect();
-    all.sort_by_key(|(_, episode)| Reverse(episode.requests));
+    all.sort_by_key(|(_, episode)| (episode.cause == Cause::Unknown, Reverse(episode.requests)));
     all.truncate(MOST);
     all
 }
@@ -78,10 +78,11 @@ impl Episodes {
     }
 }
 
-/// The faults that were in force as it began.
+/// The faults that were in force while its requests were sent.
 fn overlapping(run: &Run, episode: &Episode) -> String {
+    let last_sent = episode.start_s.max(episode.end_s - episode.slowest_s);
     let overlaps = run.faults.iter().filter(|fault| {
-        fault.start <= episode.end_s.min(episode.start_s + SOON) && episode.start_s <= fault.until() + SOON
+        fault.start <= episode.end_s.min(last_sent + SOON) && episode.start_s <= fault.until() + SOON
     });
     let texts: Vec<String> = overlaps.take(5).map(|fault| format!("“{}”", one_line(&fault.text))).collect();
     if texts.is_empty() { "none".to_owned() } else { texts.join(", ") }

@@ -4,12 +4,12 @@ use std::{io, time::Duration};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{one_line, sentence::remedies};
-use crate::judge::{Summary, Verdict};
+use super::one_line;
+use crate::judge::{Cause, Episode, Summary, Verdict, describe_episodes};
 
 pub fn render(summary: &Summary) -> io::Result<String> {
     let name = one_line(&summary.scenario);
-    let case = |title: &str, place: &str, verdict: Verdict, message: &str| {
+    let case = |title: &str, place: &str, verdict: Verdict, message: &str, causes: &[Cause]| {
         let mut status = match verdict {
             Verdict::Pass => TestCaseStatus::success(),
             Verdict::Inconclusive => TestCaseStatus::skipped(),
@@ -17,13 +17,19 @@ pub fn render(summary: &Summary) -> io::Result<String> {
         };
         status.set_message(one_line(message));
         if verdict == Verdict::Fail {
-            let lines: Vec<String> = summary
-                .found()
-                .iter()
-                .chain(&remedies(summary))
-                .chain([&summary.command])
-                .map(|line| one_line(line))
-                .collect();
+            let explain = |&cause: &Cause| {
+                let is_its = |episode: &&Episode| {
+                    episode.cause == cause && (place == "run" || episode.phase.as_deref() == Some(place))
+                };
+                let episodes: Vec<&Episode> = summary.episodes.iter().filter(is_its).collect();
+                (!episodes.is_empty())
+                    .then(|| describe_episodes(&episodes))
+                    .into_iter()
+                    .chain([cause.rule().remedy()])
+            };
+            let rest = summary.findings.iter().chain([&summary.command]).cloned();
+            let lines: Vec<String> =
+                causes.iter().flat_map(explain).chain(rest).map(|line| one_line(&line)).collect();
             status.set_description(lines.join("\n"));
         }
         let mut case = TestCase::new(one_line(title), status);
@@ -42,6 +48,7 @@ pub fn render(summary: &Summary) -> io::Result<String> {
             check.phase.as_deref().unwrap_or("run"),
             check.verdict,
             &message,
+            &check.causes,
         ));
     }
     if !summary.doubts.is_empty() {
@@ -50,6 +57,7 @@ pub fn render(summary: &Summary) -> io::Result<String> {
             "run",
             Verdict::Inconclusive,
             &summary.doubts.join(" "),
+            &[],
         ));
     }
     let mut report = Report::new("chaos");

@@ -33,7 +33,7 @@ fn the_hung_writes_are_laid_to_the_handovers_and_their_time_to_etcd() {
     assert!(hung.len() >= 2 && hung.iter().all(|episode| episode["cause"] == "leader_change"), "{hung:#?}");
     for (key, text) in [
         ("evidence", "began to hand over"),
-        ("evidence", "a round trip between the two"),
+        ("evidence", "a round trip between cp"),
         ("log", "request timed out"),
     ] {
         contains(&hung[0][key].to_string(), text);

@@ -61,19 +61,19 @@ fn finding(run: &Run, phase: usize) -> Option<String> {
     // A write is laid at the door of the change nearest to when it was due, if it was in flight by then
     // and nothing else explains it.
     let hurt: Vec<_> = run.hurt_by_elections().collect();
-    let blamed = |sample: &&Sample| {
+    let blamed = |sample: &Sample| {
         let nearest = *changes.iter().min_by_key(|change| change.0.abs_diff(sample.due().0))?;
-        let was_in_flight = sample.due() <= nearest + STALL
-            && nearest <= sample.end
-            && hurt.iter().any(|episode| episode.contains(&sample.due()));
-        (run.samples.series_of(sample).is_write() && was_in_flight).then_some(nearest)
+        let was_in_flight = sample.due() <= nearest + STALL && nearest <= sample.end;
+        (was_in_flight && hurt.iter().any(|episode| episode.contains(&sample.due()))).then_some(nearest)
     };
-    Some(match stalled.iter().filter_map(blamed).collect::<HashSet<_>>().len() {
+    let caught: Vec<&Sample> = stalled.into_iter().filter(|sample| blamed(sample).is_some()).collect();
+    let writes = caught.iter().filter(|sample| run.samples.series_of(sample).is_write());
+    Some(match writes.filter_map(|sample| blamed(sample)).collect::<HashSet<_>>().len() {
         0 => {
             let trials = count(run.timeline.trials_in(scope).count(), "trial");
             format!("{} of {trials} stalled requests: {detail}", run.value(Metric::StalledTrials, scope))
         }
-        hung => format!("{hung} of {of_changes} hung writes: {detail}"),
+        hung => format!("{hung} of {of_changes} hung writes: {}", describe(run, &caught, true)?),
     })
 }
 

@@ -86,9 +86,14 @@ impl Run {
         };
         let mut counts: IndexMap<Cause, usize> = IndexMap::new();
         for group in &self.checker::<Episodes>().groups {
-            let within = group.batches.iter().filter(|batch| {
-                window.contains(&batch.end) || batch.is_stalled && batch.trouble.span.contains(&window.end)
-            });
+            // One that outlasts its phase counts there too, with the length that it had reached.
+            let outlasts = |batch: &Batch| {
+                let span = &batch.trouble.span;
+                span.start + STALL < window.end
+                    && window.end <= span.end
+                    && !matches!(check.metric, Metric::Errors | Metric::ErrorRate)
+            };
+            let within = group.batches.iter().filter(|batch| window.contains(&batch.end) || outlasts(batch));
             for batch in within.filter(|batch| self.counts_against(batch, check, value)) {
                 *counts.entry(group.cause()).or_default() += batch.count;
             }

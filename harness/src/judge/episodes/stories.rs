@@ -194,9 +194,9 @@ fn an_unbroken_run_of_failures_is_an_aftermath_but_not_for_long() {
     let episodes = story.episodes();
     assert_eq!(
         episodes.iter().map(|episode| (episode.cause, episode.requests)).collect::<Vec<_>>(),
-        [(ApiserverDown, 13), (Unknown, 7)]
+        [(ApiserverDown, 9), (Unknown, 11)]
     );
-    assert!(episodes[0].evidence.iter().any(|fact| fact.contains("10 writes more met its backlog")));
+    assert!(episodes[0].evidence.iter().any(|fact| fact.contains("6 writes followed with no break")));
 }
 
 #[test]
@@ -259,4 +259,31 @@ fn a_history_of_the_first_release_has_the_episodes_that_it_can_support() {
         [ApiserverDown, Unknown, NoQuorum]
     );
     assert!(summary.caveats.iter().any(|caveat| caveat.contains("an earlier release recorded the run")));
+}
+
+#[test]
+fn what_a_program_does_anyway_is_not_laid_to_an_outage() {
+    let mut story = observing("{load: {job: {exec: {command: [sh]}}}, phases: [{for: 60s}]}");
+    for t in [11.0, 12.5] {
+        story.at(
+            t,
+            "sample",
+            json!({"due": t, "load": "job", "verb": "sync", "outcome": "error", "error": "x509: no vault"}),
+        );
+    }
+    let episode = story.frozen(12.2..14.0, "nginx", "lb").blames(&[Unknown]);
+    assert_eq!(episode.because, "of \"x509: no vault\", which nothing observed explains");
+}
+
+#[test]
+fn each_link_and_each_trial_has_episodes_of_its_own() {
+    let mut story = observing("phases: [{name: one, for: 5s, checks: [errors == 0]}, {name: two, for: 5s}]");
+    story.fails(11.0, "422 no", json!({})).trial(15.0, 1);
+    story.cut(15.0..20.0, ["lb", "cp2", "api"]).hangs(14.99999, json!({}));
+    story.cut(15.0..20.0, ["lb", "cp3", "api"]).hangs(16.0, json!({"node": "cp3"}));
+    let summary = story.told().judge().0;
+    let episodes: Vec<_> =
+        summary.episodes.iter().map(|episode| (episode.phase.as_deref().unwrap(), episode.cause)).collect();
+    assert_eq!(episodes, [("one", Unknown), ("two", ClientNetwork), ("two", ClientNetwork)]);
+    assert_eq!(summary.checks[0].causes, [Unknown]);
 }

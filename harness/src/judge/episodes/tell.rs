@@ -25,14 +25,13 @@ pub fn episode(group: &Group, seen: &Seen, run: &Run) -> Episode {
     };
     let longest = group.whys.iter().max_by_key(|why| why.chain.len()).unwrap_or(&group.whys[0]);
     let owners: IndexSet<&str> = group.batches.iter().filter_map(|batch| batch.labels.owner()).collect();
-    // One that began with the first phase's load, just before that phase did, is that phase's.
-    let trial = run.timeline.trial_at(group.span.start).or(run
-        .timeline
-        .trials
-        .first()
-        .filter(|first| first.start < group.span.end));
+    let first = &group.batches[0];
+    let answer = first.error.as_ref().filter(|_| group.cause() == Cause::Unknown && !first.is_stalled);
+    let because = answer.map_or(group.whys[0].because.clone(), |error| {
+        format!("of \"{error:.120}\", which nothing observed explains")
+    });
     Episode {
-        phase: trial.map(|trial| run.phase_name(trial.phase).to_owned()),
+        phase: group.trial.map(|trial| run.phase_name(trial.phase).to_owned()),
         start_s: group.span.start,
         end_s: group.span.end,
         requests: group.count(),
@@ -42,7 +41,7 @@ pub fn episode(group: &Group, seen: &Seen, run: &Run) -> Episode {
         of: owners.into_iter().map(str::to_owned).collect(),
         cause: group.cause(),
         chain: longest.chain.clone(),
-        because: group.whys[0].because.clone(),
+        because,
         evidence: evidence(group, seen, run),
         remedy: group.cause().rule().remedy(),
         log: log(group, seen),
@@ -86,7 +85,9 @@ fn evidence(group: &Group, seen: &Seen, run: &Run) -> Vec<String> {
         let rest = count(group.aftermath, what);
         facts.insert((
             group.explained_until,
-            format!("that was over, and {rest} more met its backlog or its pauses between tries"),
+            format!(
+                "the last that this explains was sent; {rest} followed with no break, and are counted with it"
+            ),
         ));
     }
     facts.insert((

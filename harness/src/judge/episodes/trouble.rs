@@ -75,12 +75,10 @@ impl Symptom {
             (Outcome::Ok, _) => Self::Slow,
             (Outcome::Timeout | Outcome::Running, _) => Self::Unanswered,
             _ if says("database space exceeded") => Self::DatabaseFull,
-            _ if says("failed calling webhook") || says("admission webhook") => Self::Webhook,
-            (_, None) if says("invalid peer certificate") || says("Certificate") || says("x509:") => {
-                Self::Distrusted
-            }
-            (_, None) if is_api_call => Self::Broken,
-            (_, None) => Self::Failed,
+            _ if says("failed calling webhook \"") || says("admission webhook \"") => Self::Webhook,
+            (_, None) if !is_api_call => Self::Failed,
+            (_, None) if says("invalid peer certificate") || says("Certificate") => Self::Distrusted,
+            (_, None) => Self::Broken,
             (_, Some(401)) => Self::Unauthorized,
             (_, Some(429)) if !says("initializing") && !says("shutting down") && !says("etcdserver") => {
                 Self::TooMany

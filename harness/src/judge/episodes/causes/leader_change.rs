@@ -73,9 +73,9 @@ fn by(election: &Spell<Election>, trouble: &Trouble, seen: &Seen) -> Why {
     let after =
         went.as_ref().map(|_| format!(", {} later", seconds((won - start).seconds()))).unwrap_or_default();
     let apart = seen.network.round_trips(&(start..won), |route| route.joins(from, to));
-    let apart = apart
-        .iter()
-        .map(|look| (start, format!("a round trip between the two took {}", seconds(look.what.1.seconds()))));
+    let apart = apart.iter().map(|look| {
+        (start, format!("a round trip between {from} and {to} took {}", seconds(look.what.1.seconds())))
+    });
     let why = Why {
         subject: (None, Some(won)),
         ..Why::new(Cause::LeaderChange, waited.max(if was_dropped { STRONG } else { 0.0 }), because)

@@ -1,4 +1,4 @@
-//! `overload`: the run had all the host's cores for most of the request's wait, and nothing else explains it.
+//! `overload`: the run left the host no CPU for most of the request's wait, and nothing else explains it.
 
 use super::{Cause, Rule, Seen, Trouble, Why};
 use crate::{

@@ -60,6 +60,9 @@ pub fn flawed(
     });
     let explained = slow.chain(losing).filter_map(|(route, flaw, since, strength)| {
         let why = strongest([Why::seen_at(cause, strength, since, route.describe(flaw))])?;
+        // Each link that a client may mend has episodes of its own. Those among etcd's members fail together.
+        let link = (Some(route.to), (flaw == Flaw::Cut).then_some(since));
+        let why = if route.service == Service::Api { Why { subject: link, ..why } } else { why };
         Some(Flawed { route, is_cut: flaw == Flaw::Cut, why })
     });
     explained.collect()

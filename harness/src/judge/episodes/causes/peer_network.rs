@@ -71,7 +71,7 @@ mod tests {
             .hangs(11.0, json!({}))
             .blames(&[Unknown]);
         observed()
-            .path(11.0..14.0, ["cp1", "cp2", "peer"], json!({"rtt": 0.05, "resent": 1}))
+            .path(11.0..14.0, ["cp1", "cp2", "peer"], json!({"rtt": 0.05, "resent": 6}))
             .hangs(11.0, json!({}))
             .blames(&[Unknown]);
     }

@@ -5,7 +5,7 @@ use crate::{
     history::{Micros, Topic, WebhookCall},
     judge::episodes::{
         seen::padded,
-        trouble::{CERTAIN, PLAUSIBLE, STRONG, Symptom},
+        trouble::{CERTAIN, PLAUSIBLE, Symptom},
     },
     judge::words::seconds,
 };
@@ -43,8 +43,13 @@ fn explain(trouble: &Trouble, seen: &Seen) -> Option<Why> {
                     format!("took {}", seconds(took.seconds())),
                 )
             }
-            WebhookCall::Unanswered if trouble.waited() && trouble.span.end <= line.span.end + RECORDED => {
-                (STRONG, "did not answer".to_owned())
+            // A client that gives up for another reason may happen to cut a call short.
+            WebhookCall::Unanswered
+                if trouble.symptom != Symptom::Slow
+                    && trouble.waited()
+                    && trouble.span.end <= line.span.end + RECORDED =>
+            {
+                (2.0 * PLAUSIBLE, "did not answer".to_owned())
             }
             // One that fails open at once does no harm. Of a program's request only the status is known.
             WebhookCall::Failed
@@ -95,6 +100,10 @@ mod tests {
 
     #[test]
     fn one_that_is_quick_or_fails_open_is_not_and_none_holds_a_read() {
+        observed()
+            .request(11.0, 2.0, json!({}))
+            .logs(13.0, "apiserver", "cp2", called(json!("unanswered")))
+            .blames(&[Unknown]);
         for call in [json!({"took": 0.1}), json!("failed")] {
             observed().hangs(11.0, json!({})).logs(13.0, "apiserver", "cp2", called(call)).blames(&[Unknown]);
         }

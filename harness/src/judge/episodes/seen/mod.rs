@@ -25,7 +25,7 @@ use crate::{
 
 /// With this share of the cores in use, none is left. That is the run's doing if it has this share itself.
 const SATURATED: f64 = 0.93;
-const OWN: f64 = 0.6;
+const OWN: f64 = 0.45;
 
 #[derive(Default)]
 pub struct Seen {

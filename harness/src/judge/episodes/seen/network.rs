@@ -13,12 +13,10 @@ use crate::{
 const RECENT: Micros = Micros::SECOND;
 /// Looks that are closer than this tell of one flaw.
 const PAUSE: Micros = Micros::from_millis(1100);
-/// A sound path sends a packet twice now and then, when an acknowledgement is late.
+/// A sound path sends a packet twice when an acknowledgement is late, which on a busy host is one in twenty.
 const LEAST_RESENT: u32 = 3;
-const LOSSY: f64 = 0.05;
+const LOSSY: f64 = 0.15;
 const FLOWING: u32 = 50;
-/// A path that has only become slower does not send so many again, for long.
-const VERY_LOSSY: f64 = 0.15;
 /// The kernel takes a packet for lost after so long, until it has learnt that the path is slower.
 const LEAST_TIMEOUT: Micros = Micros::from_millis(200);
 /// After a shorter break a connection may only be waiting for its next try.
@@ -130,7 +128,7 @@ impl Network {
             .any(|look| look.what.1 >= LEAST_TIMEOUT);
         if stayed_stuck && !dials.is_empty() && dials.iter().all(|dial| dial.what.worked) {
             Some(Flaw::DeadConnection)
-        } else if looks.len() == 1 && looks[0].what.resent < LEAST_RESENT {
+        } else if looks.len() == 1 {
             None
         } else if 3 * silent >= looks.len() && (!is_slow || silent > 2) {
             Some(Flaw::Cut)
@@ -140,7 +138,7 @@ impl Network {
             let resent: u32 = counted.iter().map(|look| look.what.resent).sum();
             let sent: u32 = counted.iter().map(|look| look.what.sent).sum();
             let share = f64::from(resent) / f64::from(sent.max(resent).max(1));
-            (!is_slow || (share >= VERY_LOSSY && looks.len() > 4)).then_some(Flaw::Lossy(share))
+            (!is_slow || (share >= LOSSY && looks.len() > 4)).then_some(Flaw::Lossy(share))
         }
     }
 
