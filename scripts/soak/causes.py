@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from operator import itemgetter
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -52,7 +53,7 @@ def named(chaos: str, scenario: Path, run: Path) -> str:
     whole, without_faults = (json.loads(report.stdout)["episodes"] for report in reports)
     if whole != without_faults:
         return "(it depends on the faults)"
-    return str(max(whole, key=lambda episode: episode["requests"])["cause"]) if whole else "(no episode)"
+    return str(max(whole, key=itemgetter("requests"))["cause"]) if whole else "(no episode)"
 
 
 def main(chaos: str, folder: str, which: str) -> bool:
