@@ -62,6 +62,17 @@ mod tests {
     }
 
     #[test]
+    fn one_that_answers_as_it_thaws_is_back() {
+        let mut story = observed();
+        story.frozen(11.0..13.0, "apiserver", "cp2").at(
+            13.1,
+            "readiness",
+            json!({"since": 12.0, "node": "cp2"}),
+        );
+        story.readiness(22.0..23.0, "cp2", &[]).fails(18.0, "403 forbidden", json!({})).blames(&[Unknown]);
+    }
+
+    #[test]
     fn another_apiserver_is_not_it() {
         observed().frozen(11.0..14.0, "apiserver", "cp3").hangs(11.0, json!({})).blames(&[Unknown]);
     }

@@ -37,12 +37,11 @@ impl Apiservers {
 
     /// When it was first seen to serve after a time, whatever the state of its etcd. None if it was never asked.
     pub fn back(&self, node: Node, time: Micros) -> Option<Micros> {
-        let mut later =
-            self.looks(node, &(time..Micros::FOREVER)).filter(|look| look.since >= time).peekable();
+        let mut later = self.looks(node, &(time..Micros::FOREVER)).peekable();
         later.peek()?;
         let serves = |look: &&Readiness| {
             look.error.is_none() && look.failing.iter().all(|check| check.starts_with("etcd"))
         };
-        Some(later.find(serves).map_or(Micros::FOREVER, |look| look.since))
+        Some(later.find(serves).map_or(Micros::FOREVER, |look| look.since.max(time)))
     }
 }

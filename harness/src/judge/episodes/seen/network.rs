@@ -16,6 +16,7 @@ const PAUSE: Micros = Micros::from_millis(1100);
 /// A sound path sends a packet twice when an acknowledgement is late, which on a busy host is one in twenty.
 const LEAST_RESENT: u32 = 3;
 const LOSSY: f64 = 0.15;
+/// Packets in one look, which stuck connections alone do not send.
 const FLOWING: u32 = 50;
 /// The kernel takes a packet for lost after so long, until it has learnt that the path is slower.
 const LEAST_TIMEOUT: Micros = Micros::from_millis(200);
@@ -134,7 +135,7 @@ impl Network {
             Some(Flaw::Cut)
         } else {
             // The first look also counts the packets from before the flaw.
-            let counted = &looks[usize::from(looks.len() > 1)..];
+            let counted = &looks[1..];
             let resent: u32 = counted.iter().map(|look| look.what.resent).sum();
             let sent: u32 = counted.iter().map(|look| look.what.sent).sum();
             let share = f64::from(resent) / f64::from(sent.max(resent).max(1));

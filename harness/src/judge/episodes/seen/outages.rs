@@ -18,15 +18,21 @@ const LONGEST_ELECTION: Micros = Micros::from_millis(4000);
 pub fn of_apiservers(seen: &Seen, end: Micros) -> Track<(Node, String)> {
     let halts = seen.processes.all_halts().iter();
     let halts = halts.filter(|halt| halt.what.0.0 == Program::APISERVER && halt.what.1 != ProcessState::Out);
-    let halts = halts.map(|halt| (halt.span.clone(), halt.what.0.1, seen.processes.describe(halt)));
+    let halts =
+        halts.map(|halt| (halt.span.start, halt.span.clone(), halt.what.0.1, seen.processes.describe(halt)));
     let closed = seen.apiservers.closed().map(|look| {
-        (look.since - LOOK..look.t, look.node, format!("the apiserver on {} had closed its port", look.node))
+        (
+            look.since,
+            look.since - LOOK..look.t,
+            look.node,
+            format!("the apiserver on {} had closed its port", look.node),
+        )
     });
     let mut signs: Vec<_> = halts.chain(closed).collect();
-    // A closed port is seen late, so a stop that is known comes before it.
-    signs.sort_by_key(|(span, ..)| span.start.max(span.end - Micros(1)).min(span.start + LOOK));
+    // By when each was seen, so that a stop is not told as the port that it closed.
+    signs.sort_by_key(|(seen_at, ..)| *seen_at);
     let mut outages: Track<(Node, String)> = Track::default();
-    for (span, node, text) in signs {
+    for (_, span, node, text) in signs {
         if !outages.at(span.end).any(|known| known.what.0 == node) {
             let back = seen.apiservers.back(node, span.end).unwrap_or(span.end);
             outages.add(span.start..back.min(end), (node, text));
