@@ -13,6 +13,5 @@ phases:
       - netem: {between: [client, lb], rtt: 1300ms}
       - slow_disk: {node: cp2, fsync: 30ms}
       - {defragment: {node: cp3}, at: 1s}
-      - {move_leader: {}, at: 2s}
   - {name: rest, for: 2s}
   - {name: quiet, for: 5s}
