@@ -65,26 +65,22 @@ pub fn socket(run: &RunContext) -> PathBuf {
     run.lab.scratch().join("traces.sock")
 }
 
-/// None for an apiserver that heeds no request's wish to be traced.
+/// None before 1.34. In 1.33 the span of a whole request ends at its first filter.
 pub(super) fn config_file(run: &RunContext, version: &Version) -> Option<PathBuf> {
-    let format = if version.is_before(1, 34) { "v1beta1" } else { "v1" };
-    (!version.is_before(1, 33)).then(|| file(run, format))
+    (!version.is_before(1, 34)).then(|| file(run))
 }
 
-fn file(run: &RunContext, format: &str) -> PathBuf {
-    run.lab.scratch().join(format!("tracing-{format}.json"))
+fn file(run: &RunContext) -> PathBuf {
+    run.lab.scratch().join("tracing.json")
 }
 
-/// In each format, since an apiserver may be upgraded.
+/// Whatever the version, since an apiserver may be upgraded.
 pub fn write_config(run: &RunContext) -> Result<()> {
-    for format in ["v1beta1", "v1"] {
-        let config = json!({
-            "apiVersion": format!("apiserver.config.k8s.io/{format}"),
-            "kind": "TracingConfiguration",
-            "endpoint": format!("unix://{}", socket(run).display()),
-            "samplingRatePerMillion": 0,
-        });
-        fs::write(file(run, format), config.to_string())?;
-    }
-    Ok(())
+    let config = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "TracingConfiguration",
+        "endpoint": format!("unix://{}", socket(run).display()),
+        "samplingRatePerMillion": 0,
+    });
+    Ok(fs::write(file(run), config.to_string())?)
 }

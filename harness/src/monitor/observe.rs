@@ -34,7 +34,7 @@ impl Observers {
         } else if !cluster.serving().all(|apiserver| apiserver.is_traced()) {
             recorder.unobserved(
                 Source::Traces,
-                "that takes kube-apiserver 1.33 or later, with no `--tracing-config-file` of yours",
+                "that takes kube-apiserver 1.34 or later, with no `--tracing-config-file` of yours",
             );
         }
         // An apiserver that cannot be traced now may be upgraded.

@@ -142,6 +142,8 @@ impl Collector {
 /// None until the span of the whole request has come.
 fn add_up(t: Micros, id: u64, spans: &[Span]) -> Option<Trace> {
     let whole = spans.iter().find(|span| span.parent == PARENT_SPAN.to_be_bytes())?;
+    // One that ended before any of its parts began was ended too soon, and says nothing of the request.
+    spans.iter().find(|part| part.parent != whole.parent && part.start < whole.end)?;
     // Validating webhooks are called at once, so time that two spans share counts once.
     let covered = |is_meant: fn(&str) -> bool| {
         let mut meant: Vec<_> = spans.iter().filter(|span| is_meant(&span.name)).collect();
@@ -194,7 +196,9 @@ mod tests {
             span("etcdserverpb.KV/Txn", 7, 700, 1200),
         ];
         assert_eq!(add_up(Micros(0), 1, &spans), None);
-        spans.push(span("PUT /api", PARENT_SPAN, 100, 1000));
+        spans.push(span("PUT /api", PARENT_SPAN, 100, 105));
+        assert_eq!(add_up(Micros(0), 1, &spans), None);
+        spans[5].end = 1_000_000;
         let Trace { total, queue, admission, etcd, .. } = add_up(Micros(0), 1, &spans).unwrap();
         assert_eq!([total, queue, admission, etcd], [900, 40, 400, 300].map(Micros));
     }
