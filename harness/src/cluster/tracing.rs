@@ -1,7 +1,7 @@
 //! Has the apiservers trace some requests. They sample none themselves, and trace whichever asks for it.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::Cell,
     fs,
     path::PathBuf,
     time::{Duration, Instant},
@@ -35,7 +35,6 @@ pub struct Tracer {
     issued: Cell<u64>,
     /// When the last burst began, and what is left of it.
     burst: Cell<Option<(Instant, u32)>>,
-    random: RefCell<fastrand::Rng>,
 }
 
 impl Tracer {
@@ -45,7 +44,7 @@ impl Tracer {
 
     /// For the next request of a load that has this rate.
     pub fn draw(&self, rate: Rate) -> Option<Traced> {
-        let by_chance = self.random.borrow_mut().f64() < SAMPLE / rate.0;
+        let by_chance = fastrand::f64() < SAMPLE / rate.0;
         let burst = self.burst.get().filter(|(began, left)| *left > 0 && began.elapsed() < BURST_LENGTH);
         self.burst.set(burst.map(|(began, left)| (began, left - 1)));
         (self.is_on.get() && (by_chance || burst.is_some())).then(|| {

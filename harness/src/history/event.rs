@@ -495,6 +495,13 @@ impl Request {
     pub fn sent(&self) -> Micros {
         self.due + self.late
     }
+
+    /// Its error without its object's name, so that those of different objects read alike.
+    pub fn general_error(&self) -> Option<String> {
+        let error = self.error.as_ref()?;
+        let object = self.object.as_ref().filter(|object| !object.is_empty());
+        Some(object.map_or_else(|| error.clone(), |object| error.replace(object, "…")))
+    }
 }
 
 impl Proof {

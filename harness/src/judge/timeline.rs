@@ -120,6 +120,12 @@ impl Timeline {
         Some(if node == leader { Role::Leader } else { Role::Follower })
     }
 
+    /// Each stretch with who led in it, the last of them until `end`.
+    pub fn leaders_until(&self, end: Micros) -> impl Iterator<Item = (Range<Micros>, Option<Node>)> {
+        let ends = self.leaders.iter().skip(1).map(|(since, _)| *since).chain([end]);
+        self.leaders.iter().zip(ends).map(|(&(since, node), until)| (since..until, node))
+    }
+
     /// Each time that another member became leader.
     pub fn leader_changes(&self) -> impl Iterator<Item = (Micros, Node)> {
         let leaders = self.leaders.iter().filter_map(|&(since, node)| Some((since, node?)));

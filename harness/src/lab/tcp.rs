@@ -11,7 +11,7 @@ use rtnetlink::{
     sys::{Socket, protocols::NETLINK_SOCK_DIAG},
 };
 
-use super::Namespace;
+use super::{Namespace, procs::canonical};
 
 /// The most that the kernel puts in one datagram of a dump.
 const DATAGRAM: usize = 32 << 10;
@@ -89,8 +89,8 @@ fn dump(netlink: &Socket, family: u8, socket_id: SocketId) -> io::Result<Vec<Tcp
 impl TcpSocket {
     fn of(InetResponse { header, nlas }: &InetResponse) -> Option<Self> {
         let id = &header.socket_id;
-        let local = SocketAddr::new(id.source_address.to_canonical(), id.source_port);
-        let peer = SocketAddr::new(id.destination_address.to_canonical(), id.destination_port);
+        let local = canonical(SocketAddr::new(id.source_address, id.source_port));
+        let peer = canonical(SocketAddr::new(id.destination_address, id.destination_port));
         let info =
             nlas.iter().find_map(|nla| if let Nla::TcpInfo(info) = nla { Some(info) } else { None })?;
         let waited = match header.timer {

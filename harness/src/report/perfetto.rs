@@ -43,12 +43,10 @@ pub fn write(run: &Run, summary: &Summary, history: &Path, mut out: impl Write) 
         let details = json!({"confirmed": fault.is_confirmed(), "evidence": evidence(fault)});
         trace.slice("faults", fault.start..fault.until().min(last), &fault.text, details)?;
     }
-    let leaders = &run.timeline.leaders;
-    for (&(since, node), until) in leaders.iter().zip(leaders.iter().skip(1).map(|next| next.0).chain([last]))
-    {
+    for (span, node) in run.timeline.leaders_until(last) {
         trace.slice(
             "etcd leader",
-            since..until,
+            span,
             &node.map_or("none".to_owned(), |node| node.to_string()),
             json!({}),
         )?;

@@ -196,11 +196,12 @@ fn tracks(run: &Run) -> Vec<Value> {
         row
     });
 
-    let ends = run.timeline.leaders.iter().skip(1).map(|(time, _)| *time).chain([run.timeline.last]);
     let leaders =
-        run.timeline.leaders.iter().zip(ends).take(MAX_BANDS).map(|(&(start, node), end)| match node {
-            Some(node) => band(start, end, &node.to_string(), "leads etcd", i64::from(node.number()) - 1),
-            None => band(start, end, "none", "no member claims to lead", -1),
+        run.timeline.leaders_until(run.timeline.last).take(MAX_BANDS).map(|(Range { start, end }, node)| {
+            match node {
+                Some(node) => band(start, end, &node.to_string(), "leads etcd", i64::from(node.number()) - 1),
+                None => band(start, end, "none", "no member claims to lead", -1),
+            }
         });
     let holder = |(span, holders): &(Range<Micros>, Vec<Node>)| match holders[..] {
         [] => band(span.start, span.end, "none", "no replica has it", -1),

@@ -59,12 +59,12 @@ impl Run {
 
 impl Checker for Errors {
     fn take(&mut self, event: &Event, run: &Run) {
-        let (t, load, error, object) = match event {
+        let (t, load, error) = match event {
             Event::Request(request) | Event::Sample(request) if request.outcome.is_failure() => {
-                (request.t, &request.load, &request.error, request.object.as_ref())
+                (request.t, &request.load, request.general_error())
             }
             Event::ProgramRequest(request) if request.outcome.is_failure() => {
-                (request.t, &request.program, &request.error, None)
+                (request.t, &request.program, request.error.clone())
             }
             _ => return,
         };
@@ -72,10 +72,7 @@ impl Checker for Errors {
         if phase.is_none() && matches!(event, Event::Sample(_)) {
             return;
         }
-        let mut message = error.clone().unwrap_or_default();
-        if let Some(object) = object.filter(|object| !object.is_empty()) {
-            message = message.replace(object, "…");
-        }
+        let message = error.unwrap_or_default();
         let mut group = ErrorGroup { phase, load: load.clone(), message };
         if self.0.len() >= MAX_GROUPS && !self.0.contains_key(&group) {
             group.message = "(other messages)".to_owned();

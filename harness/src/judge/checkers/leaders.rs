@@ -18,11 +18,10 @@ impl Checker for Leaders {
             return None;
         }
         let leaders = &run.timeline.leaders;
-        let ends = leaders.iter().skip(1).map(|(since, _)| *since).chain([Micros::FOREVER]);
-        let was_led = leaders
-            .iter()
-            .zip(ends)
-            .any(|((since, node), end)| node.is_some() && query.overlaps(&(*since..end)));
+        let was_led = run
+            .timeline
+            .leaders_until(Micros::FOREVER)
+            .any(|(span, node)| node.is_some() && query.overlaps(&span));
         let changes = run.timeline.leader_changes().filter(|&(t, node)| {
             query.counts(Metric::LeaderChanges, &Labels::of_node(node), t) && !query.slows(&(t - ELECTION..t))
         });

@@ -18,7 +18,6 @@ pub struct Batch {
     pub labels: Labels,
     pub count: usize,
     pub has_failed: bool,
-    pub is_stalled: bool,
     /// Whether they are a program's own operations, or an informer's lists, which may be long by nature.
     pub is_sample: bool,
     /// When the last ended, and how long the slowest took.
@@ -55,14 +54,15 @@ impl Batches {
             span: Micros(span.start.0 / GRAIN)..Micros(span.end.0 / GRAIN),
             ..batch.trouble.clone()
         };
-        match self.0.get_mut(&(coarse.clone(), batch.labels.clone())) {
+        let key = (coarse, batch.labels.clone());
+        match self.0.get_mut(&key) {
             Some(known) => {
                 known.count += 1;
                 known.end = known.end.max(batch.end);
                 known.slowest = known.slowest.max(batch.slowest);
                 known.traces.extend(batch.traces);
             }
-            None => _ = self.0.insert((coarse, batch.labels.clone()), batch),
+            None => _ = self.0.insert(key, batch),
         }
     }
 
@@ -75,11 +75,14 @@ impl Batches {
 }
 
 impl Batch {
+    pub fn is_stalled(&self) -> bool {
+        self.trouble.waited()
+    }
+
     fn new(trouble: Trouble, labels: Labels, outcome: Outcome, error: Option<String>) -> Self {
         Self {
             count: 1,
             has_failed: outcome.is_failure(),
-            is_stalled: trouble.waited(),
             is_sample: false,
             end: trouble.span.end,
             slowest: trouble.wait(),
@@ -127,13 +130,12 @@ impl Batch {
             node: trouble.node,
             ..Labels::default()
         };
-        let object = request.object.as_ref().filter(|object| !object.is_empty());
-        let error = request
-            .error
-            .as_ref()
-            .map(|error| object.map_or(error.clone(), |object| error.replace(object, "…")));
         let traces = Vec::from_iter(request.traced.map(|traced| traced.id));
-        Some(Self { is_sample, traces, ..Self::new(trouble, labels, request.outcome, error) })
+        Some(Self {
+            is_sample,
+            traces,
+            ..Self::new(trouble, labels, request.outcome, request.general_error())
+        })
     }
 
     fn of_program(request: &ProgramRequest) -> Self {

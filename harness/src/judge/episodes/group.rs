@@ -94,7 +94,7 @@ fn own_stop(batch: &Batch, seen: &Seen, run: &Run) -> Option<Why> {
 
 fn starved(batch: &Batch, run: &Run) -> Option<(Micros, String)> {
     let span = &batch.trouble.span;
-    let second = run.host.seconds_in(span.clone()).find(|second| second.is_starved && batch.is_stalled)?;
+    let second = run.host.seconds_in(span.clone()).find(|second| second.is_starved && batch.is_stalled())?;
     Some((span.start, format!("other processes had {:.1} of the host's cores", second.outside)))
 }
 
@@ -109,8 +109,8 @@ impl Group {
 
     fn takes(&self, why: &Why, batch: &Batch) -> bool {
         // With no cause to go by, only what looks alike belongs together.
-        let is_alike = self.batches[0].is_stalled == batch.is_stalled
-            && (batch.is_stalled || self.batches[0].labels.status == batch.labels.status);
+        let is_alike = self.batches[0].is_stalled() == batch.is_stalled()
+            && (batch.is_stalled() || self.batches[0].labels.status == batch.labels.status);
         (self.cause(), self.whys[0].subject) == (why.cause(), why.subject)
             && (why.cause() != Cause::Unknown || is_alike)
     }

@@ -113,10 +113,10 @@ impl Run {
             && (!batch.is_sample || labels.load.is_some());
         match check.metric {
             Metric::Errors | Metric::ErrorRate => is_counted && batch.has_failed,
-            Metric::Stalled | Metric::StalledTrials => is_counted && batch.is_stalled,
+            Metric::Stalled | Metric::StalledTrials => is_counted && batch.is_stalled(),
             // A figure that is far below a stall is that of the other requests.
             Metric::Latency(_) => {
-                is_counted && batch.is_stalled && value >= batch.slowest.min(STALL).seconds() / 2.0
+                is_counted && batch.is_stalled() && value >= batch.slowest.min(STALL).seconds() / 2.0
             }
             Metric::WriteGap => is_counted && batch.trouble.is_write,
             Metric::Recovery => true,

@@ -26,7 +26,7 @@ pub fn episode(group: &Group, seen: &Seen, run: &Run) -> Episode {
     let longest = group.whys.iter().max_by_key(|why| why.chain.len()).unwrap_or(&group.whys[0]);
     let owners: IndexSet<&str> = group.batches.iter().filter_map(|batch| batch.labels.owner()).collect();
     let first = &group.batches[0];
-    let answer = first.error.as_ref().filter(|_| group.cause() == Cause::Unknown && !first.is_stalled);
+    let answer = first.error.as_ref().filter(|_| group.cause() == Cause::Unknown && !first.is_stalled());
     let because = answer.map_or(group.whys[0].because.clone(), |error| {
         format!("of \"{error:.120}\", which nothing observed explains")
     });
@@ -36,7 +36,7 @@ pub fn episode(group: &Group, seen: &Seen, run: &Run) -> Episode {
         end_s: group.span.end,
         requests: group.count(),
         failed: sum(|batch| batch.has_failed),
-        stalled: sum(|batch| batch.is_stalled),
+        stalled: sum(Batch::is_stalled),
         slowest_s: group.batches.iter().map(|batch| batch.slowest).max().unwrap_or_default(),
         of: owners.into_iter().map(str::to_owned).collect(),
         cause: group.cause(),
