@@ -1,5 +1,6 @@
 # A worked example of testing your own program. `chaos init my-controller` copies it, with its files.
 # The controller needs python3. Make its check fail: --set rtt=400ms
+# It also has a bug, which `chaos hunt` finds.
 version: 1
 name: my-controller
 description: How long a small controller takes to act, as the control planes move apart and when it is killed.
@@ -38,3 +39,10 @@ phases:
       - {kill: {node: operator}, at: 1s, for: 1s}
     checks: ["latency.max{load=edits} < 10s"]
 checks: [program.restarts == 0]
+# What `chaos hunt` plays, in place of the load and the phases.
+workload:
+  - apply: files/my-controller/sign.yaml
+  - wait: {resource: widgets/widgets/sign, until: status.colour == red}
+  - patch: {resource: widgets/widgets/sign, with: {spec: {colour: blue}}}
+  - wait: {resource: widgets/widgets/sign, until: status.colour == blue}
+  - delete: files/my-controller/sign.yaml

@@ -7,6 +7,7 @@ mod doctor;
 mod exit;
 mod explore;
 mod find;
+mod hunt;
 mod init;
 mod list;
 mod options;
@@ -76,6 +77,8 @@ enum Command {
     Find(find::Args),
     /// Try random schedules of faults against a scenario's load and checks
     Explore(explore::Args),
+    /// Look for bugs in your program, with a fault at each of its requests
+    Hunt(hunt::Args),
     /// Cut a failed run down to the faults that matter
     Shrink(shrink::Args),
     /// Write a run's reports again and export it, or merge shards into one report
@@ -137,6 +140,7 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Sweep(args) => sweep::main(args),
         Command::Find(args) => find::main(args),
         Command::Explore(args) => explore::main(args),
+        Command::Hunt(args) => hunt::main(args),
         Command::Shrink(args) => shrink::main(args),
         Command::Clean(args) => clean::main(&args),
         Command::Report(args) => report::main(&args),

@@ -1,4 +1,4 @@
-//! What `sweep`, `find`, `explore` and `shrink` share: options, progress, and how the answer is shown.
+//! What the studies' commands share: options, progress, and how the answer is shown.
 
 use std::{
     path::{Path, PathBuf},
@@ -20,7 +20,7 @@ use crate::{
         study::{Answer, Audience, Left, Question, Setting, Study},
     },
     history::Event,
-    judge::{Summary, words},
+    judge::{Summary, Verdict, words},
     report::{PAGE_FILE, one_line, terminal},
 };
 
@@ -94,8 +94,7 @@ fn roughly(time: Duration) -> String {
 impl Audience for Progress {
     fn begins(&mut self, title: &str, left: Left) {
         let runs = words::count(left.runs, "run");
-        self.current = one_line(&format!("{title} (about {} and {runs} left)", roughly(left.time)));
-        self.live.set_message(self.current.clone());
+        self.turns_to(&format!("{title} (about {} and {runs} left)", roughly(left.time)));
         if self.live.is_hidden() {
             note(&format!("{:>4} {:<12} {}", self.runs + 1, "running", self.current));
         }
@@ -103,11 +102,20 @@ impl Audience for Progress {
 
     fn ends(&mut self, title: &str, summary: &Summary, earlier: bool) {
         self.runs += 1;
-        let verdict = terminal::coloured(format!("{:<12}", summary.verdict), summary.verdict).for_stderr();
         let why = Some(summary.why()).filter(|why| !why.is_empty()).map(|why| format!(" · {why}"));
         let text =
             format!("{title}{}{}", if earlier { " (done earlier)" } else { "" }, why.unwrap_or_default());
-        self.say(&format!("{:>4} {verdict} {}", self.runs, one_line(&text)));
+        self.tell(self.runs, &summary.verdict.to_string(), summary.verdict, &text);
+    }
+
+    fn tell(&mut self, number: usize, word: &str, verdict: Verdict, text: &str) {
+        let word = terminal::coloured(format!("{word:<12}"), verdict).for_stderr();
+        self.say(&format!("{number:>4} {word} {}", one_line(text)));
+    }
+
+    fn turns_to(&mut self, text: &str) {
+        self.current = one_line(text);
+        self.live.set_message(self.current.clone());
     }
 }
 

@@ -22,6 +22,7 @@ use crate::{
     experiment::{Launch, Prepared, Signals, folder, judge},
     history,
     report::{printable, terminal},
+    runner::Task,
     runner::console::{self, Order},
     scenario::{Folder, Source},
     tools,
@@ -80,7 +81,7 @@ pub fn main(args: Args) -> Result<ExitStatus> {
     }
 
     let in_foreground = stdin().is_terminal() && tcgetpgrp(stdin()) == Ok(getpgrp());
-    let status = launch.record(&out, Some(command), &signals, &mut Progress::new(&scenario));
+    let status = launch.record(&out, Task::Command(command), &signals, &mut Progress::new(&scenario));
     let judge = || judge(&out.join(history::FILE_NAME), &out);
     let status = status.and_then(|status| match status {
         Some(status) => {

@@ -34,6 +34,29 @@ pub struct Reply {
     pub retry_after: Option<Duration>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub name: String,
+    #[serde(rename = "resourceVersion")]
+    pub version: String,
+}
+
+impl Metadata {
+    /// Of an object in JSON or in protobuf.
+    pub fn of(body: &Bytes) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        if !body.starts_with(protobuf::MAGIC) {
+            return Some(serde_json::from_slice::<Object>(body).ok()?.metadata);
+        }
+        let Decoded::Object(metadata) = protobuf::decode(body).ok()? else { return None };
+        Some(Self { name: metadata.name, version: metadata.resource_version })
+    }
+}
+
 pub fn is_protobuf(headers: &HeaderMap) -> bool {
     headers
         .get(header::CONTENT_TYPE)
@@ -118,22 +141,13 @@ impl Reply {
         String::from_utf8_lossy(&self.body).lines().filter_map(name).collect()
     }
 
-    /// The resourceVersion of the object or the list in it.
+    /// Of the object or the list in it.
+    pub fn metadata(&self) -> Option<Metadata> {
+        Metadata::of(&self.body)
+    }
+
     pub fn version(&self) -> Option<u64> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
-        }
-        #[derive(Deserialize)]
-        struct Metadata {
-            #[serde(rename = "resourceVersion")]
-            version: String,
-        }
-        if self.protobuf {
-            let Decoded::Object(metadata) = protobuf::decode(&self.body).ok()? else { return None };
-            return metadata.resource_version.parse().ok();
-        }
-        serde_json::from_slice::<Object>(&self.body).ok()?.metadata.version.parse().ok()
+        self.metadata()?.version.parse().ok()
     }
 
     pub fn success(self) -> Result<Self> {

@@ -5,12 +5,13 @@ use std::{
     net::{IpAddr, SocketAddr},
     path::PathBuf,
     rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Pki};
+use super::{Endpoint, Pki, aims::Aims};
 use crate::{
     history::Recorder,
     lab::{self, Backend, docker::Image},
@@ -75,6 +76,7 @@ pub struct RunContext {
     pub loopback: IpAddr,
     pub recorder: Recorder,
     pub pki: Pki,
+    pub aims: Arc<Aims>,
 }
 
 impl RunContext {

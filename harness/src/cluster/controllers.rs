@@ -5,6 +5,7 @@ use std::{ffi::OsString, net::SocketAddr, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use http::Method;
 use serde_json::Value;
 use tokio::task::spawn_local;
 
@@ -123,6 +124,29 @@ impl Component for Controller {
 }
 
 impl Cluster {
+    /// The garbage collector looks for new kinds only every 30 s, and at its start.
+    pub async fn restart_controller_managers(&self) -> Result<()> {
+        let all = self.components().map(Component::supervisor);
+        let managers: Vec<_> =
+            all.filter(|one| one.program == Program::CONTROLLER_MANAGER && one.belongs()).collect();
+        for supervisor in &managers {
+            supervisor.halt().await;
+        }
+        let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager";
+        let had_lease = !managers.is_empty()
+            && self.call(&Call::new(Method::DELETE, lease, "")).await?.status.is_success();
+        for supervisor in &managers {
+            supervisor.resume().await?;
+        }
+        if had_lease {
+            poll(START_LIMIT, Duration::from_millis(100), async || {
+                self.call(&Call::get(lease)).await?.success()
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
     /// Returns when a leader of each kind is at work.
     pub async fn start_controllers(&self) -> Result<()> {
         let controllers: Vec<Rc<Controller>> = self.components_of().collect();

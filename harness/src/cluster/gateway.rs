@@ -51,6 +51,8 @@ struct KeyEvent {
 struct KeyValue {
     key: String,
     mod_revision: String,
+    #[serde(default)]
+    value: String,
 }
 
 /// One line of a stream. Without a result it is an error.
@@ -143,6 +145,23 @@ impl Gateway {
         let reply = self.0.call(&Call::post("/v3/kv/range", &request), LIMIT).await?.success()?;
         let Keys { header, kvs, .. } = serde_json::from_slice(&reply.body)?;
         Ok((kvs.iter().map(|kv| kv.changed(false)).collect::<Result<_>>()?, number(&header["revision"])))
+    }
+
+    /// Those under a prefix, each with its value in base64.
+    pub async fn values(&self, prefix: &str) -> Result<Vec<(KeyChange, String)>> {
+        let reply = self.0.call(&Call::post("/v3/kv/range", &range(prefix)), LIMIT).await?.success()?;
+        let Keys { kvs, .. } = serde_json::from_slice(&reply.body)?;
+        kvs.into_iter().map(|kv| Ok((kv.changed(false)?, kv.value))).collect()
+    }
+
+    /// Puts values in base64, and deletes the keys that have none, all at once. Returns the revision.
+    pub async fn write(&self, changes: &[(&str, Option<&str>)]) -> Result<u64> {
+        let operation = |(key, value): &(&str, Option<&str>)| match (BASE64_STANDARD.encode(key), value) {
+            (key, Some(value)) => json!({"request_put": {"key": key, "value": value}}),
+            (key, None) => json!({"request_delete_range": {"key": key}}),
+        };
+        let all: Vec<Value> = changes.iter().map(operation).collect();
+        Ok(number(&self.post("kv/txn", json!({"success": all}), LIMIT).await?["header"]["revision"]))
     }
 
     /// Hands over each change under a prefix after a revision, until the stream ends.

@@ -2,14 +2,18 @@
 //!
 //! The harness asks through each node's loopback interface, which no fault on the network touches.
 
+pub mod aims;
 mod apiserver;
+mod backoff;
 pub mod balancer;
 mod call;
 mod change;
+mod checkpoint;
 mod command;
 mod component;
 mod context;
 mod controllers;
+mod discovery;
 mod etcd;
 pub mod fake_nodes;
 mod flags;
@@ -17,6 +21,7 @@ mod follow;
 mod gateway;
 mod health;
 mod http;
+mod laggard;
 pub mod liveness;
 mod memory_limit;
 mod objects;
@@ -33,6 +38,7 @@ pub mod snapshots;
 mod supervisor;
 mod tls;
 pub mod tracing;
+mod tracker;
 mod webhooks;
 
 use std::{any::Any, cell::Cell, collections::BTreeMap, rc::Rc};
@@ -41,16 +47,19 @@ use anyhow::{Context, Result};
 
 pub use self::{
     apiserver::Apiserver,
-    call::{Call, Reply, is_protobuf},
+    call::{Call, Metadata, Reply, is_protobuf},
     change::change,
+    checkpoint::Checkpoint,
     command::{COMMAND_LIMIT, shown},
     component::{Component, Defragmented, Elected, ReplacesWorkers, Status, Storage, leader_among},
     context::{Binaries, RunContext, Shipped, Upgrade},
     controllers::Controller,
+    discovery::{REGISTRY, Resource, built_in_folder},
     etcd::Etcd,
     follow::{Change, version_of},
     gateway::{Gateway, Member},
     http::{Client, Endpoint, Stream, describe, was_cut, was_distrusted},
+    laggard::Laggard,
     objects::{Collection, LIMIT, name_of, pod_status},
     pace::{OVERDUE, Pace},
     pki::Pki,
@@ -58,6 +67,7 @@ pub use self::{
     setup::refused,
     supervisor::{Life, Supervisor, first_crash},
     tls::Tls,
+    tracker::Tracker,
 };
 use crate::scenario::{Node, ProcessSelector, Program};
 
@@ -71,6 +81,7 @@ pub struct Cluster {
     pub snapshots: snapshots::Snapshots,
     pub pace: Rc<Pace>,
     pub tracer: Rc<tracing::Tracer>,
+    laggard: laggard::Slot,
     /// Counts through the apiservers, and stays at one that answers.
     preferred: Cell<usize>,
 }
@@ -98,6 +109,7 @@ impl Cluster {
             snapshots: snapshots::Snapshots::default(),
             pace: Pace::new(&run.plan.scenario).into(),
             tracer: Rc::default(),
+            laggard: laggard::Slot::default(),
             preferred: Cell::default(),
         })
     }

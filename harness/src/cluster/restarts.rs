@@ -3,27 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
 use tokio::time::{Instant, sleep};
 
 use super::{Life, Supervisor};
 use crate::scenario::Program;
-
-const FIRST_BACKOFF: Duration = Duration::from_secs(10);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// A life of this length makes the backoff start over.
-const HEALTHY: Duration = Duration::from_secs(600);
-
-/// The waits before each restart: none, then 10 s, and doubling.
-#[derive(Default)]
-struct Backoff(Duration);
-
-impl Backoff {
-    fn after(&mut self, life: Duration) -> Duration {
-        let wait = if life >= HEALTHY { Duration::ZERO } else { self.0 };
-        self.0 = (2 * wait).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-        wait
-    }
-}
 
 impl Supervisor {
     /// Has `follow` see each life to its end, from the present one on. It returns only if a start fails.
@@ -32,7 +16,6 @@ impl Supervisor {
     pub async fn keep_running(&self, restarts: bool, mut follow: impl AsyncFnMut(&Life)) -> Result<()> {
         let mut lives = self.lives();
         lives.mark_changed();
-        let mut backoff = Backoff::default();
         loop {
             lives.changed().await?;
             let Some(life) = lives.borrow_and_update().clone() else { continue };
@@ -43,11 +26,32 @@ impl Supervisor {
             }
             tokio::select! {
                 _ = lives.changed() => lives.mark_changed(),
-                () = sleep(backoff.after(began.elapsed())) => if self.is_due_to_start() {
+                () = sleep(self.next_backoff(began.elapsed())) => if self.is_due_to_start() {
                     self.start().await?;
                 }
             }
         }
+    }
+
+    fn next_backoff(&self, life: Duration) -> Duration {
+        self.backoff.borrow_mut().after(life)
+    }
+
+    /// Kills it, and holds it down until `resume`.
+    pub async fn halt(&self) {
+        self.kills.update(|kills| kills + 1);
+        self.expect_stop();
+        if let Some(process) = self.process() {
+            process.signal(Signal::SIGKILL);
+            process.wait().await;
+        }
+    }
+
+    /// Starts it as if for the first time.
+    pub async fn resume(&self) -> Result<()> {
+        self.kills.update(|kills| kills - 1);
+        self.backoff.take();
+        self.start().await.map(drop)
     }
 
     /// Whether it is down, though it is part of the cluster and no fault holds it so.
@@ -66,18 +70,5 @@ impl Supervisor {
     pub fn is_awake(&self) -> Result<()> {
         ensure!(!self.is_frozen(), "it is frozen");
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_backoff_is_a_kubelets() {
-        let mut backoff = Backoff::default();
-        let waits =
-            [1, 1, 1, 1, 1, 1, 1, 1, 600, 1].map(|life| backoff.after(Duration::from_secs(life)).as_secs());
-        assert_eq!(waits, [0, 10, 20, 40, 80, 160, 300, 300, 0, 10]);
     }
 }

@@ -30,20 +30,19 @@ impl Cluster {
             };
             self.run.recorder.stage(format!("applying {}", path.display()));
             for object in &self.run.plan.manifests[path] {
-                let object = &self.run.with_authority(object);
-                let is_definition = object["kind"] == "CustomResourceDefinition";
-                let applied = if is_definition {
-                    self.define(object).await
-                } else {
-                    self.apply_copies(object, step.count).await
-                };
-                applied.map_err(|error| refused(path, object, &error))?;
-                if is_definition {
+                self.put(object, step.count).await.map_err(|error| refused(path, object, &error))?;
+                if is_definition(object) {
                     calm = Instant::now() + NEW_CRD;
                 }
             }
         }
         Ok(calm)
+    }
+
+    /// Applies one of a user's manifests, or so many numbered copies of it.
+    pub async fn put(&self, object: &Value, count: Option<u32>) -> Result<()> {
+        let object = &self.run.with_authority(object);
+        if is_definition(object) { self.define(object).await } else { self.apply_copies(object, count).await }
     }
 
     async fn apply_copies(&self, object: &Value, count: Option<u32>) -> Result<()> {
@@ -87,6 +86,10 @@ impl Cluster {
         ensure!(exit.status == 0, "the setup step `{shown}` {exit}");
         Ok(())
     }
+}
+
+fn is_definition(object: &Value) -> bool {
+    object["kind"] == "CustomResourceDefinition"
 }
 
 /// A manifest that the apiserver will not take is bad input.

@@ -16,7 +16,7 @@ use futures_util::future::select_all;
 use nix::unistd::Pid;
 use tokio::sync::watch;
 
-use super::{RunContext, memory_limit};
+use super::{RunContext, backoff::Backoff, memory_limit};
 use crate::{
     history::{Event, Exit},
     lab::{Process, ProcessSpec, procs},
@@ -52,6 +52,7 @@ pub struct Supervisor {
     /// Whether it is started again after a crash, and how often its probes have had it stopped.
     pub is_kept: Cell<bool>,
     pub failed_probes: Cell<u32>,
+    pub(super) backoff: RefCell<Backoff>,
 }
 
 /// One start of the program.
@@ -97,6 +98,7 @@ impl Supervisor {
             is_out: Rc::new(run.plan.topology.is_spare(node).into()),
             is_kept: Cell::default(),
             failed_probes: Cell::default(),
+            backoff: RefCell::default(),
         }
     }
 

@@ -4,16 +4,15 @@ pub mod calibrate;
 pub mod folder;
 mod launch;
 mod prepared;
-mod shard;
 pub mod study;
 
 pub use self::{
     launch::{Launch, SCENARIO_FILE, judge, stored_summary},
     prepared::{Fitted, Prepared},
-    shard::Shard,
 };
 pub use crate::{
     history::Observer,
     host::{Interrupted, Signals},
     provision::Target,
+    scenario::Shard,
 };

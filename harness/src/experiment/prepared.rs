@@ -29,7 +29,7 @@ impl Prepared {
         if fits {
             let (cluster, notes) = config::complete(&plan)?;
             plan.set_cluster(cluster).map_err(|refusal| source.blame(refusal))?;
-            plan.notes = notes;
+            plan.notes.extend(notes);
         }
         balancer::rehearse(&plan, fits, &given_hosts)?;
         if matches!(source.folder, Folder::Disk(_)) {
@@ -99,6 +99,12 @@ pub(super) fn missing_command(plan: &Plan) -> Option<Diagnostic> {
         }
         _ => None,
     });
+    let workload = scenario
+        .workload
+        .iter()
+        .enumerate()
+        .map(|(index, step)| (format!("workload/{index}/run"), &step.run));
+    let steps = steps.chain(workload);
     let may_be_built = scenario.setup.iter().any(|step| !step.run.is_empty());
     programs.chain(phases).chain(steps).chain([("verify".to_owned(), &scenario.verify)]).find_map(
         |(key, command)| {

@@ -11,12 +11,13 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
+use futures_util::future::OptionFuture;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard, watch},
-    time::sleep,
+    time::{Instant, sleep, sleep_until},
 };
 
-use super::{FaultHandle, Injection};
+use super::{FaultHandle, Injection, launch};
 use crate::{
     cluster::{Cluster, eventually},
     history::{Event, Micros, Proof, Step},
@@ -30,10 +31,21 @@ const SLACK: Duration = Duration::from_millis(200);
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub text: String,
+    /// Whether it waits for its `when`.
+    pub is_armed: bool,
+    /// Whether it acts, has acted or has failed to.
+    pub is_in_force: bool,
     pub injected: Option<Proof>,
     /// When it stopped acting: its healing began or, for a fault that happens once, it was done.
     pub lifted: Option<Micros>,
     pub healed: Option<Proof>,
+}
+
+/// What all of a run's faults have in common.
+#[derive(Default)]
+pub(super) struct Shared {
+    last_id: Cell<u32>,
+    pub time_is_up: watch::Sender<bool>,
 }
 
 pub struct FaultContext {
@@ -41,11 +53,17 @@ pub struct FaultContext {
     pub cluster: Rc<Cluster>,
     pub network: Rc<Network>,
     pub plan: Rc<Plan>,
-    last_id: Rc<Cell<u32>>,
+    pub(super) shared: Rc<Shared>,
     kind: &'static str,
     lasts: bool,
     at: Option<Micros>,
     length: Option<Duration>,
+    /// Whether it is whole even if it is over sooner.
+    ends_by_itself: bool,
+    /// When it heals by itself, once it has begun.
+    deadline: Cell<Option<Instant>>,
+    /// The request that has set it off, in words.
+    trigger: OnceCell<String>,
     /// The fault of which it is a step.
     parent: Option<u32>,
     /// From when it was in force, and until when if something else ended it.
@@ -70,18 +88,21 @@ impl FaultContext {
         cluster: Rc<Cluster>,
         network: Rc<Network>,
         plan: Rc<Plan>,
-        last_id: Rc<Cell<u32>>,
+        shared: Rc<Shared>,
     ) -> Self {
         Self {
             id,
             cluster,
             network,
             plan,
-            last_id,
+            shared,
             kind: "environment",
             lasts: false,
             at: None,
             length: None,
+            ends_by_itself: false,
+            deadline: Cell::default(),
+            trigger: OnceCell::new(),
             parent: None,
             since: Cell::default(),
             lapsed: Cell::default(),
@@ -94,13 +115,13 @@ impl FaultContext {
     }
 
     pub(super) fn next_id(&self) -> u32 {
-        self.last_id.update(|id| id + 1);
-        self.last_id.get()
+        self.shared.last_id.update(|id| id + 1);
+        self.shared.last_id.get()
     }
 
     /// For a part of the environment, which is never healed.
     pub(super) fn standing(&self, id: u32) -> Self {
-        Self::blank(id, self.cluster.clone(), self.network.clone(), self.plan.clone(), self.last_id.clone())
+        Self::blank(id, self.cluster.clone(), self.network.clone(), self.plan.clone(), self.shared.clone())
     }
 
     pub(super) fn planned(
@@ -116,6 +137,7 @@ impl FaultContext {
             lasts: injection.kind.lasts(),
             at: injection.at,
             length: injection.length,
+            ends_by_itself: injection.kind.ends_by_itself(),
             seed: injection.seed,
             heal,
             report,
@@ -123,26 +145,30 @@ impl FaultContext {
         }
     }
 
-    /// For the step with this number, of a sequence.
-    pub(super) fn step(
+    /// Begins the step with this number, of a sequence.
+    pub(super) fn launch_step(
         &self,
         number: usize,
         fault: &Fault,
         heal: watch::Receiver<bool>,
-    ) -> (Self, FaultHandle) {
-        let (report, progress) = watch::channel(Progress::default());
+    ) -> FaultHandle {
         let injection = Injection {
             kind: fault.kind.clone(),
             plan: self.plan.clone(),
             at: None,
+            when: fault.when.clone(),
             length: fault.length.map(|length| length.0),
             seed: derive_seed(self.seed, &format!("step {number}")),
         };
-        let id = self.next_id();
-        (
-            Self { parent: Some(self.id), ..self.planned(id, &injection, heal, report) },
-            FaultHandle { id, progress },
-        )
+        let planned = self.planned(self.next_id(), &injection, heal, watch::Sender::default());
+        let step = Self { parent: Some(self.id), ..planned };
+        let handle = step.handle();
+        launch(injection, step, Arc::default());
+        handle
+    }
+
+    pub(super) fn handle(&self) -> FaultHandle {
+        FaultHandle { id: self.id, progress: self.report.subscribe() }
     }
 
     /// Works on one node after another, and stops at the first that fails. Of several, each is a step of its own.
@@ -194,6 +220,23 @@ impl FaultContext {
         self.announce(text, nodes, self.lasts);
     }
 
+    pub(super) fn armed(&self) {
+        self.report.send_modify(|progress| progress.is_armed = true);
+    }
+
+    pub(super) fn set_off(&self, by: String) {
+        self.trigger.get_or_init(|| by);
+    }
+
+    pub(super) async fn time_is_up(&self) {
+        let _ = self.shared.time_is_up.subscribe().wait_for(|is_up| *is_up).await;
+    }
+
+    /// Lets what waits for it go on, though it is not confirmed yet.
+    pub(super) fn acts(&self) {
+        self.report.send_modify(|progress| progress.is_in_force = true);
+    }
+
     /// In place of `begin`.
     pub(super) fn give_up(&self, error: anyhow::Error) {
         self.announce(format!("{} did not start", self.kind), &[], false);
@@ -203,7 +246,10 @@ impl FaultContext {
     fn announce(&self, text: String, nodes: &[Node], lasts: bool) {
         self.turn.take();
         self.in_force();
+        self.deadline.set(self.length.filter(|_| self.at.is_none()).map(|length| Instant::now() + length));
         self.cluster.tracer.begin_burst();
+        let text = self.trigger.get().map(|by| format!("{text}, {by}")).unwrap_or(text);
+        let length = self.length.filter(|_| !self.ends_by_itself).map(Micros::from);
         self.report.send_modify(|progress| progress.text.clone_from(&text));
         self.record(Event::Fault {
             t: self.now(),
@@ -213,7 +259,8 @@ impl FaultContext {
             nodes: nodes.to_vec(),
             at: self.at,
             lasts,
-            step: self.parent.map(|of| Step { of, length: self.length.map(Micros::from) }),
+            step: self.parent.map(|of| Step { of, length }),
+            length: length.filter(|_| self.at.is_none() && self.parent.is_none()),
         });
     }
 
@@ -231,27 +278,47 @@ impl FaultContext {
         let proof = or_unconfirmed(proof);
         self.record(Event::Injected { t: self.now(), id: self.id, proof: proof.clone() });
         self.report.send_modify(|progress| {
+            progress.is_in_force = true;
             progress.injected = Some(proof);
             progress.lifted = progress.lifted.or((!self.lasts).then(|| self.now()));
         });
     }
 
-    /// Waits until it is told to heal or, if it happens once, to stop.
+    /// Unless `injected` has been called.
+    pub(super) fn confirm_at_last(&self, proof: Result<Proof>) {
+        if self.report.borrow().injected.is_none() {
+            self.injected(proof);
+        }
+    }
+
+    /// Waits until its time is over, or it is told to heal or, if it happens once, to stop.
     pub async fn called_off(&self) {
-        let _ = self.heal.clone().wait_for(|due| *due).await;
+        let mut heal = self.heal.clone();
+        tokio::select! {
+            _ = heal.wait_for(|due| *due) => {}
+            Some(()) = OptionFuture::from(self.deadline.get().map(sleep_until)) => {}
+        }
+    }
+
+    fn held(&self) -> Micros {
+        self.lapsed.get().unwrap_or(self.now()) - self.since.get()
     }
 
     /// Waits until it is time to heal.
     pub async fn healing(&self) {
         self.called_off().await;
-        let held = || self.lapsed.get().unwrap_or(self.now()) - self.since.get();
         let is_done = async || {
-            let is_short = self.length.is_some_and(|length| held() < length.mul_f64(0.9).into());
+            let is_short = self.length.is_some_and(|length| self.held() < length.mul_f64(0.9).into());
             ensure!(!is_short && self.report.borrow().injected.is_some());
             Ok(())
         };
         let _ = eventually(SLACK, is_done).await;
-        self.record(Event::Healing { t: self.now(), id: self.id, held: Some(held()) });
+        self.lift();
+    }
+
+    /// In place of `healing`, for a fault that knows by itself when it is over.
+    pub(super) fn lift(&self) {
+        self.record(Event::Healing { t: self.now(), id: self.id, held: Some(self.held()) });
         self.report.send_modify(|progress| progress.lifted = Some(self.now()));
     }
 

@@ -3,6 +3,8 @@
 //! Commands come over a channel: a scenario's timeline is one sender, and `chaos up` another. Each fault runs
 //! as a task of its own, so faults overlap and each heals alone.
 
+mod aimed;
+mod api_error;
 mod backup;
 mod context;
 mod defragment;
@@ -10,6 +12,7 @@ mod drop_connections;
 mod environment;
 mod expire;
 mod freeze;
+mod hold_watch;
 mod kill;
 mod membership;
 mod move_leader;
@@ -21,11 +24,14 @@ mod restart;
 mod run;
 mod sequence;
 mod slow_disk;
+mod stale_list;
 mod targets;
+mod trigger;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use futures_util::{FutureExt, future::OptionFuture};
 use tokio::{
     sync::{Mutex, mpsc, watch},
     task::spawn_local,
@@ -37,7 +43,7 @@ use crate::{
     cluster::Cluster,
     history::Micros,
     lab::network::Network,
-    scenario::{FaultKind, Plan},
+    scenario::{FaultKind, Plan, When},
 };
 
 async fn play(kind: &FaultKind, context: &FaultContext) -> Result<()> {
@@ -58,18 +64,26 @@ async fn play(kind: &FaultKind, context: &FaultContext) -> Result<()> {
         FaultKind::Snapshot(keys) => backup::snapshot(keys, context).await,
         FaultKind::Restore(keys) => backup::restore(keys, context).await,
         FaultKind::Expire(keys) => expire::play(keys, context).await,
+        FaultKind::ApiError(keys) => api_error::play(keys, context).await,
+        FaultKind::HoldWatch(keys) => hold_watch::play(keys, context).await,
+        FaultKind::StaleList(keys) => stale_list::play(keys, context).await,
         FaultKind::RunCommand(keys) => run::play(keys, context).await,
         FaultKind::Sequence(steps) => sequence::play(steps, context).await,
     }
 }
 
 /// Plays a fault as a task of its own, after those that asked for `order` before it.
-fn launch(kind: FaultKind, context: FaultContext, order: Arc<Mutex<()>>) {
+fn launch(Injection { kind, when, .. }: Injection, context: FaultContext, order: Arc<Mutex<()>>) {
     spawn_local(async move {
+        let caught = OptionFuture::from(when.as_ref().map(|when| trigger::wait(when, &context))).await;
+        let caught = match caught.transpose() {
+            Ok(caught) => caught,
+            Err(error) => return context.give_up(error),
+        };
         context.await_turn(order).await;
-        if let Err(error) = play(&kind, &context).await {
-            context.give_up(error);
-        }
+        let played = async { play(&kind, &context).await.unwrap_or_else(|error| context.give_up(error)) };
+        let handle = context.handle();
+        tokio::join!(played, handle.in_force().map(|_| drop(caught)));
     });
 }
 
@@ -77,8 +91,9 @@ pub struct Injection {
     pub kind: FaultKind,
     /// Holds the files that the fault names.
     pub plan: Rc<Plan>,
-    /// When it was planned, from the trial's start.
+    /// When it was planned, from the trial's start. One with no such time heals by itself after its `length`.
     pub at: Option<Micros>,
+    pub when: Option<When>,
     /// For how long it is planned to hold.
     pub length: Option<Duration>,
     /// Decides its random choices.
@@ -128,6 +143,11 @@ impl Faults {
         let _ = self.commands.send(Command::Heal(handle.id));
     }
 
+    /// While this is so, no fault waits for its `when`.
+    pub fn set_time_is_up(&self, is_up: bool) {
+        self.root.shared.time_is_up.send_replace(is_up);
+    }
+
     pub fn active(&self) -> Vec<FaultHandle> {
         self.handles.borrow().iter().filter(|handle| !handle.is_over()).cloned().collect()
     }
@@ -143,19 +163,37 @@ impl Faults {
 }
 
 impl FaultHandle {
-    fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         self.progress.has_changed().is_err()
+    }
+
+    async fn until(&self, holds: impl FnMut(&Progress) -> bool) -> Progress {
+        let _ = self.progress.clone().wait_for(holds).await;
+        self.progress.borrow().clone()
+    }
+
+    /// Waits until it waits for its `when`, or is in force.
+    pub async fn armed(&self) -> Progress {
+        self.until(|progress| progress.is_armed || progress.is_in_force).await
+    }
+
+    /// Waits until it acts or has failed to. One that is aimed at requests does before any has met it.
+    async fn in_force(&self) -> Progress {
+        self.until(|progress| progress.is_in_force).await
+    }
+
+    /// Waits until what is to follow a fault of this kind may begin.
+    pub async fn in_place(&self, kind: &FaultKind) -> Progress {
+        if kind.aim().is_some() { self.in_force().await } else { self.injected().await }
     }
 
     /// Waits until it is known whether the fault had its effect.
     pub async fn injected(&self) -> Progress {
-        let _ = self.progress.clone().wait_for(|progress| progress.injected.is_some()).await;
-        self.progress.borrow().clone()
+        self.until(|progress| progress.injected.is_some()).await
     }
 
     pub async fn over(&self) -> Progress {
-        let _ = self.progress.clone().wait_for(|_| false).await;
-        self.progress.borrow().clone()
+        self.until(|_| false).await
     }
 }
 
@@ -170,7 +208,7 @@ async fn serve(mut queue: mpsc::UnboundedReceiver<Command>, root: Rc<FaultContex
                 let (signal, heal) = watch::channel(false);
                 heal_signals.insert(id, signal);
                 let context = root.planned(id, &injection, heal, report);
-                launch(injection.kind, context, order.clone());
+                launch(*injection, context, order.clone());
             }
         }
     }

@@ -1,7 +1,5 @@
 //! `sequence`: faults one after another. The first that does not come about ends it.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::join_all;
 use tokio::{
@@ -9,7 +7,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{FaultHandle, Progress, context::FaultContext, launch};
+use super::{FaultHandle, Progress, context::FaultContext};
 use crate::{
     history::Proof,
     scenario::{Fault, Sequence},
@@ -56,21 +54,20 @@ async fn play_step(
         () = sleep(step.at.0) => {}
     }
     let (signal, told) = watch::channel(false);
-    let (own, handle) = context.step(number, step, told);
-    launch(step.kind.clone(), own, Arc::default());
+    let handle = context.launch_step(number, step, told);
     let playing = (handle.clone(), signal);
     let is_due = async {
-        tokio::select! {
-            () = sleep(step.length.map_or(std::time::Duration::MAX, |length| length.0)) => {}
-            () = context.called_off() => {}
-        }
+        context.called_off().await;
         playing.1.send_replace(true);
         std::future::pending().await
     };
     let is_done = async {
-        let Progress { text, injected, .. } = handle.injected().await;
-        let proof = injected.unwrap_or_default();
-        if !proof.confirmed {
+        if handle.armed().await.is_armed {
+            context.armed();
+        }
+        let Progress { text, injected, .. } = handle.in_place(&step.kind).await;
+        context.acts();
+        if let Some(proof) = injected.filter(|proof| !proof.confirmed) {
             let _ = heal(&playing).await;
             bail!("\"{text}\": {}", proof.note);
         }
@@ -90,9 +87,10 @@ async fn heal((handle, signal): &Playing) -> Result<()> {
 }
 
 async fn over(handle: &FaultHandle) -> Result<()> {
-    let Progress { text, healed, .. } = handle.over().await;
-    match healed {
-        Some(proof) if !proof.confirmed => bail!("the healing of \"{text}\": {}", proof.note),
+    let Progress { text, injected, healed, .. } = handle.over().await;
+    match (injected, healed) {
+        (Some(proof), _) if !proof.confirmed => bail!("\"{text}\": {}", proof.note),
+        (_, Some(proof)) if !proof.confirmed => bail!("the healing of \"{text}\": {}", proof.note),
         _ => Ok(()),
     }
 }

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Connections, Dialled, Exit, Informed, LogLine, MemberView, Micros, Outcome, ProcessState, ProgramRequest,
-    Queues, Readiness, ReplicaState, Restored, Source, Step, Syncs, Trace, Traced, Usage,
+    Connections, Dialled, Exit, Informed, LogLine, MemberView, Micros, Outcome, Played, ProcessState,
+    ProgramRequest, Queues, Readiness, ReplicaState, Restored, Source, Step, Syncs, Trace, Traced, Usage,
 };
 use crate::scenario::{Node, Program, Scenario};
 
@@ -86,6 +86,9 @@ pub enum Event {
         lasts: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         step: Option<Step>,
+        /// For how long it is planned to hold, where it has no `at` and is no step.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        length: Option<Micros>,
     },
     /// Whether the fault had its effect.
     Injected {
@@ -166,6 +169,13 @@ pub enum Event {
         /// A sentence on how the first of them differed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         example: Option<String>,
+    },
+    Workload {
+        t: Micros,
+        what: Played,
+        /// Always true: a release that does not know the event must not pass the run.
+        #[serde(default)]
+        critical: bool,
     },
     /// A `verify` command ended. The run's own has no `phase`.
     Verified {
@@ -557,6 +567,7 @@ impl Event {
             | Self::Replica { t, .. }
             | Self::Holder { t, .. }
             | Self::Unconverged { t, .. }
+            | Self::Workload { t, .. }
             | Self::Verified { t, .. }
             | Self::ExecEnded { t, .. }
             | Self::Leader { t, .. }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::{BalancerRole, Event, Leased, Micros, Outcome, ReplicaState, Watched};
+use super::{BalancerRole, Event, Leased, Micros, Outcome, Played, ReplicaState, Watched};
 use crate::scenario::Scenario;
 
 /// Keys are looked at in this many events of each kind. In all of them, it would treble the time to read a history.
@@ -18,7 +18,7 @@ const LOOKED_AT: u32 = 100;
 const MOST_NOTES: usize = 20;
 const MOST_SCENARIO_KEYS: usize = 1000;
 /// The parts of a scenario that say what is measured and what it is held to.
-const JUDGED: [&str; 5] = ["checks", "phases", "load", "programs", "verify"];
+const JUDGED: [&str; 7] = ["checks", "phases", "load", "programs", "verify", "workload", "hunt"];
 
 #[derive(Default)]
 pub(super) struct Skipped {
@@ -92,6 +92,7 @@ impl Skipped {
             "watch" => ("what", Watched::deserialize(event.get("what")?).is_ok()),
             "lease" => ("what", Leased::deserialize(event.get("what")?).is_ok()),
             "replica" => ("what", ReplicaState::deserialize(event.get("what")?).is_ok()),
+            "workload" => ("what", Played::deserialize(event.get("what")?).is_ok()),
             "balancer" | "census" => {
                 let mut roles = event["processes"].as_array()?.iter().map(|process| &process["role"]);
                 let role = roles.find(|role| BalancerRole::deserialize(*role).is_err())?.as_str()?;

@@ -12,11 +12,12 @@ mod outcome;
 mod program;
 mod reader;
 mod upgrade;
+mod workload;
 mod writer;
 
 pub use self::{
     event::*, life::*, micros::Micros, observed::*, observer::Observer, outcome::*, program::*, reader::*,
-    writer::*,
+    workload::*, writer::*,
 };
 
 pub const FORMAT: u32 = 1;

@@ -5,7 +5,10 @@ use std::{fmt, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Micros, Outcome};
-use crate::scenario::Node;
+use crate::scenario::{Aim, Node};
+
+/// The key of an `api_error`'s evidence that has the first `ApiCall` to fail.
+pub const FAILED_REQUEST: &str = "request";
 
 /// An API request of a replica, as it felt it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +36,7 @@ pub struct ProgramRequest {
 }
 
 /// What a request asks for, in the words of RBAC.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ApiCall {
     pub verb: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -46,6 +49,9 @@ pub struct ApiCall {
     pub name: String,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub dry_run: bool,
+    /// Whether it is a list or a watch that begins with whatever an apiserver's cache has: `resourceVersion=0`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cached: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +83,18 @@ impl ApiCall {
             && !is_question
             && !self.resource.starts_with('/')
             && !passes_through.iter().any(|subresource| self.resource.ends_with(subresource))
+    }
+
+    pub fn is_in(&self, aim: &Aim) -> bool {
+        aim.verb.as_ref().is_none_or(|verb| *verb == self.verb)
+            && aim.name.as_ref().is_none_or(|name| *name == self.name)
+            && aim.takes_resource(&self.group, &self.resource)
+    }
+
+    /// Whether it only tells of the program's work, or keeps it the leader.
+    pub fn is_bookkeeping(&self) -> bool {
+        self.is_of_lease()
+            || (self.resource == "events" && ["", "events.k8s.io"].contains(&self.group.as_str()))
     }
 
     pub fn is_of_lease(&self) -> bool {

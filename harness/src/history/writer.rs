@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Event, Micros, Source};
+use super::{Event, Micros, Played, Source};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(200);
 
@@ -17,7 +17,13 @@ const FLUSH_EVERY: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Recorder {
     origin: Instant,
-    pending: Arc<Mutex<Vec<u8>>>,
+    pending: Arc<Mutex<Pending>>,
+}
+
+#[derive(Default)]
+struct Pending {
+    lines: Vec<u8>,
+    subscribers: Vec<mpsc::Sender<Event>>,
 }
 
 pub struct Writer {
@@ -35,7 +41,7 @@ impl Writer {
             let mut batch = Vec::new();
             loop {
                 let last = stopped.recv_timeout(FLUSH_EVERY) != Err(mpsc::RecvTimeoutError::Timeout);
-                std::mem::swap(&mut batch, &mut source.pending());
+                std::mem::swap(&mut batch, &mut source.pending().lines);
                 file.write_all(&batch)?;
                 batch.clear();
                 if last {
@@ -58,7 +64,7 @@ impl Writer {
 }
 
 impl Recorder {
-    fn pending(&self) -> MutexGuard<'_, Vec<u8>> {
+    fn pending(&self) -> MutexGuard<'_, Pending> {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -71,7 +77,20 @@ impl Recorder {
     }
 
     pub fn record(&self, event: Event) {
-        write_line(&mut self.pending(), &event);
+        let mut pending = self.pending();
+        write_line(&mut pending.lines, &event);
+        pending.subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
+    }
+
+    /// Each event from now on, in the history's order.
+    pub fn subscribe(&self) -> mpsc::Receiver<Event> {
+        let (subscriber, events) = mpsc::channel();
+        self.pending().subscribers.push(subscriber);
+        events
+    }
+
+    pub fn played(&self, what: Played) {
+        self.record(Event::Workload { t: self.now(), what, critical: true });
     }
 
     pub fn stage(&self, text: impl Into<String>) {

@@ -99,7 +99,7 @@ fn flaw_in(proof: Option<&Proof>) -> Option<String> {
 impl Faults {
     pub fn take(&mut self, event: &Event, timeline: &Timeline) {
         match event {
-            Event::Fault { t, id, kind, text, nodes, at, lasts, step } => {
+            Event::Fault { t, id, kind, text, nodes, at, lasts, step, length } => {
                 let fault = FaultRecord {
                     id: *id,
                     parent: step.map(|step| step.of),
@@ -108,7 +108,7 @@ impl Faults {
                     nodes: nodes.clone(),
                     trial: timeline.trials.last().copied(),
                     at: *at,
-                    planned_length: step.and_then(|step| step.length),
+                    planned_length: step.and_then(|step| step.length).or(*length),
                     asked_length: None,
                     start: *t,
                     proven: None,
@@ -143,13 +143,14 @@ impl Faults {
 
     /// Finds each fault's planned length. Of those with one kind and one time, ids follow the scenario's order.
     pub fn match_to(&mut self, scenario: &Scenario) {
-        let mut lengths: HashMap<_, Vec<(Micros, Option<Micros>)>> = HashMap::new();
+        let mut lengths: HashMap<_, Vec<Option<(Micros, Option<Micros>)>>> = HashMap::new();
         for (index, phase) in scenario.phases.iter().enumerate() {
             for planned in phase.occurrences() {
                 let fault = &phase.faults[planned.instance.0];
                 let asked = fault.length.filter(|_| planned.instance.1 == 0).map(|length| length.0.into());
                 let length = planned.until.map(|until| (Micros::from(until - planned.at), asked));
-                lengths.entry((index, fault.kind.name(), planned.at.into())).or_default().extend(length);
+                let alike = lengths.entry((index, fault.kind.name(), planned.at.into())).or_default();
+                alike.extend(fault.when.is_none().then(|| length.filter(|_| !fault.kind.ends_by_itself())));
             }
         }
         let mut seen: HashMap<(Micros, String, Micros), usize> = HashMap::new();
@@ -157,7 +158,7 @@ impl Faults {
             let Some((trial, at)) = fault.trial.zip(fault.at) else { continue };
             let earlier = seen.entry((trial.start, fault.kind.clone(), at)).or_default();
             let alike = lengths.get(&(trial.phase, fault.kind.as_str(), at));
-            if let Some(&(planned, asked)) = alike.and_then(|alike| alike.get(*earlier)) {
+            if let Some(&Some((planned, asked))) = alike.and_then(|alike| alike.get(*earlier)) {
                 fault.planned_length = Some(planned);
                 fault.asked_length = asked;
             }

@@ -32,6 +32,7 @@ mod summary;
 mod timeline;
 mod verdict;
 pub mod words;
+pub mod workload;
 
 pub use self::{
     checkers::{ErrorGroup, Gauge, ReplicaRecord, Stretch},

@@ -199,6 +199,7 @@ impl Run {
                 scenario.has_fault(|kind| matches!(kind, FaultKind::Restart(keys) if keys.changes()))
             }
             Metric::VerifyFailures => scenario.has_verify(),
+            Metric::WorkloadFailures | Metric::WorkloadChurn => scenario.plays_workload(),
             _ => true,
         };
         has_load && !self.start.unmeasured.contains(&metric.to_string())

@@ -1,6 +1,7 @@
 //! Users' own programs, unmodified. Each replica has a node of its own and sees the API as a pod does, and its requests
 //! are recorded as it feels them.
 
+mod afresh;
 mod lease;
 mod objects;
 mod program;
@@ -14,7 +15,11 @@ use anyhow::Result;
 use futures_util::future::{join_all, try_join_all};
 
 use self::program::Program;
-pub use self::{program::NeverReady, replica::Replica};
+pub use self::{
+    afresh::{Absence, SavedData},
+    program::NeverReady,
+    replica::Replica,
+};
 use crate::{
     cluster::{
         Cluster,

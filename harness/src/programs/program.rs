@@ -146,9 +146,7 @@ impl Program {
     /// Until its replicas are ready again and its lease has been renewed since `lifted`, for a bounded time.
     pub async fn settle(&self, lifted: Micros) {
         let is_settled = async || {
-            let is_old = |renewal: Renewal| renewal.expires.is_some() && renewal.t < lifted;
-            let is_led =
-                self.is_over() || (self.lapse().is_none() && !self.renewed.get().is_some_and(is_old));
+            let is_led = self.is_over() || self.keys().lease.is_none() || self.is_led_since(lifted);
             let is_well = |replica: &Rc<Replica>| replica.unreadiness().is_none() || replica.is_over();
             (is_led && self.replicas.iter().all(is_well)).then_some(()).context("")
         };
@@ -159,6 +157,11 @@ impl Program {
 
     fn is_over(&self) -> bool {
         self.replicas.iter().all(|replica| replica.is_over())
+    }
+
+    pub fn is_led_since(&self, time: Micros) -> bool {
+        self.lapse().is_none()
+            && self.renewed.get().is_some_and(|renewal| renewal.expires.is_none() || renewal.t >= time)
     }
 
     /// Says so if nobody holds its lease now.

@@ -68,11 +68,13 @@ pub struct State {
 }
 
 impl Replica {
-    pub fn new(run: &Rc<RunContext>, node: Node) -> Result<Self> {
+    pub fn new(run: &Rc<RunContext>, node: Node, may_be_aimed_at: impl Fn(&str) -> bool) -> Result<Self> {
         let program = run.plan.topology.replica_of(node).context("the node is no replica")?;
         let surroundings = Surroundings::new(run, program, node);
         let keys = surroundings.keys();
-        let ledger = || Arc::new(Ledger::new(run.recorder.clone(), program, node, keys.lease.clone()));
+        let aims = may_be_aimed_at(program).then(|| run.aims.clone());
+        let ledger =
+            || Arc::new(Ledger::new(run.recorder.clone(), program, node, keys.lease.clone()).with_aims(aims));
         Ok(Self {
             supervisor: Supervisor::new(run, Program::REPLICA, node, surroundings.spec()?)
                 .without_recording(),

@@ -52,6 +52,10 @@ impl Surroundings {
         self.run.lab.scratch().join(self.node.to_string()).join(name)
     }
 
+    pub fn data_folder(&self) -> PathBuf {
+        self.path("data")
+    }
+
     pub fn samples_file(&self) -> PathBuf {
         self.path("samples")
     }
@@ -84,7 +88,7 @@ impl Surroundings {
             ("KUBERNETES_SERVICE_HOST", api.ip().to_string().into()),
             ("KUBERNETES_SERVICE_PORT", api.port().to_string().into()),
             ("KUBERNETES_SERVICE_PORT_HTTPS", api.port().to_string().into()),
-            ("CHAOS_DATA", self.path("data").into()),
+            ("CHAOS_DATA", self.data_folder().into()),
             ("CHAOS_SAMPLES", self.samples_file().into()),
         ];
         env.extend(own.map(|(name, value)| (name.to_owned(), value)));
@@ -142,7 +146,7 @@ impl Surroundings {
 
     /// Empty.
     pub fn make_data_folder(&self) -> Result<()> {
-        let data = self.path("data");
+        let data = self.data_folder();
         if data.exists() {
             fs::remove_dir_all(&data)?;
         }

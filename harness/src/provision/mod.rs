@@ -78,6 +78,12 @@ impl Order {
         self.is_open_ended || self.plan.scenario.has_fault(needs)
     }
 
+    fn may_aim_at(&self, program: &str) -> bool {
+        let scenario = &self.plan.scenario;
+        let mut aimed_at = scenario.written_faults().flat_map(|(_, fault)| fault.aimed_at());
+        self.is_open_ended || scenario.plays_workload() || aimed_at.any(|name| name == program)
+    }
+
     /// Whether a fault may act on single packets, which offloads would join.
     fn needs_single_packets(&self) -> bool {
         self.may_have(|kind| {

@@ -7,15 +7,46 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::one_line;
 use crate::judge::{Cause, Episode, Summary, Verdict, describe_episodes};
 
+pub const FILE: &str = "junit.xml";
+
+/// For a report of something else than a run's checks.
+pub struct Case {
+    pub class: String,
+    pub name: String,
+    pub verdict: Verdict,
+    pub message: String,
+}
+
+fn status_of(verdict: Verdict, message: &str) -> TestCaseStatus {
+    let mut status = match verdict {
+        Verdict::Pass => TestCaseStatus::success(),
+        Verdict::Inconclusive => TestCaseStatus::skipped(),
+        Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+    };
+    status.set_message(one_line(message));
+    status
+}
+
+fn document(suite: TestSuite) -> io::Result<String> {
+    let mut report = Report::new("chaos");
+    report.add_test_suite(suite);
+    report.to_string().map_err(io::Error::other)
+}
+
+pub fn of_cases(name: &str, cases: impl Iterator<Item = Case>) -> io::Result<String> {
+    let mut suite = TestSuite::new(one_line(name));
+    for Case { class, name: title, verdict, message } in cases {
+        let mut case = TestCase::new(one_line(&title), status_of(verdict, &message));
+        case.set_classname(one_line(&format!("{name}.{class}")));
+        suite.add_test_case(case);
+    }
+    document(suite)
+}
+
 pub fn render(summary: &Summary) -> io::Result<String> {
     let name = one_line(&summary.scenario);
     let case = |title: &str, place: &str, verdict: Verdict, message: &str, causes: &[Cause]| {
-        let mut status = match verdict {
-            Verdict::Pass => TestCaseStatus::success(),
-            Verdict::Inconclusive => TestCaseStatus::skipped(),
-            Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        };
-        status.set_message(one_line(message));
+        let mut status = status_of(verdict, message);
         if verdict == Verdict::Fail {
             let explain = |&cause: &Cause| {
                 let is_its = |episode: &&Episode| {
@@ -60,7 +91,5 @@ pub fn render(summary: &Summary) -> io::Result<String> {
             &[],
         ));
     }
-    let mut report = Report::new("chaos");
-    report.add_test_suite(suite);
-    report.to_string().map_err(io::Error::other)
+    document(suite)
 }

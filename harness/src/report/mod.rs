@@ -6,7 +6,7 @@ pub mod comparison;
 mod episodes;
 pub mod export;
 mod html;
-mod junit;
+pub mod junit;
 mod markdown;
 mod perfetto;
 pub mod plot;
@@ -34,7 +34,7 @@ pub const PAGE_FILE: &str = "report.html";
 pub fn write_all(run: &Run, summary: &Summary, folder: &Path) -> io::Result<()> {
     fs::write(folder.join(SUMMARY_FILE), serde_json::to_string_pretty(summary)? + "\n")?;
     fs::write(folder.join("report.md"), markdown::render(run, summary))?;
-    fs::write(folder.join("junit.xml"), junit::render(summary)?)?;
+    fs::write(folder.join(junit::FILE), junit::render(summary)?)?;
     fs::write(folder.join(PAGE_FILE), html::render(run, summary))
 }
 

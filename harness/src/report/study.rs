@@ -5,10 +5,10 @@ use std::path::Path;
 use askama::Template;
 use console::style;
 
-use super::{link_to, one_line, plot::Plot, sentence::Sentences, tables::Table, terminal};
+use super::{link_to, one_line, plot::Plot, printable, sentence::Sentences, tables::Table, terminal};
 use crate::judge::{Summary, Verdict};
 
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "report/study.html")]
 pub struct Page {
     pub title: String,
@@ -17,7 +17,39 @@ pub struct Page {
     pub table: Table,
     /// Under their headings.
     pub plots: Vec<(String, Vec<Plot>)>,
+    pub sections: Vec<Section>,
     pub runs: Vec<Link>,
+}
+
+/// The terminal shows one that has a command, without its blocks.
+pub struct Section {
+    pub title: String,
+    pub notes: Vec<String>,
+    pub command: Option<String>,
+    /// Lines to be shown as they are, under their headings.
+    pub blocks: Vec<(&'static str, Vec<String>)>,
+    pub table: Option<Table>,
+}
+
+impl Section {
+    pub fn aside(title: &str, notes: Vec<String>, table: Option<Table>) -> Self {
+        Self { title: title.to_owned(), notes, command: None, blocks: Vec::new(), table }
+    }
+
+    fn sentences(&self) -> Sentences {
+        Sentences::of(&self.notes)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let Some(command) = &self.command else { return Vec::new() };
+        let notes = self.notes.iter().flat_map(|note| terminal::bullet(note));
+        let body = notes.chain([format!("- {}", one_line(command))]).map(|line| format!("  {line}"));
+        [style(one_line(&self.title)).bold().to_string()]
+            .into_iter()
+            .chain(body)
+            .chain([String::new()])
+            .collect()
+    }
 }
 
 /// The way to one run's report.
@@ -45,6 +77,7 @@ impl Page {
         let table = if self.table.rows.is_empty() { Vec::new() } else { terminal::lines(&self.table) };
         let headline = [String::new(), style(one_line(&self.headline)).bold().to_string()];
         let notes = self.notes.iter().flat_map(|note| terminal::bullet(note));
-        table.into_iter().chain(headline).chain(notes).map(|line| line + "\n").collect()
+        let sections = self.sections.iter().flat_map(Section::lines);
+        sections.chain(table).chain(headline).chain(notes).map(|line| line + "\n").collect()
     }
 }

@@ -12,7 +12,7 @@ pub const THIN: &str = "*";
 pub const THIN_NOTE: &str = "* too few samples for this percentile to be steady";
 
 /// Displays as HTML.
-#[derive(askama::Template)]
+#[derive(Default, askama::Template)]
 #[template(path = "report/table.html")]
 pub struct Table {
     pub heads: Vec<String>,

@@ -147,12 +147,13 @@ impl Console<'_> {
                 kind: fault.kind.clone(),
                 plan: plan.clone(),
                 at: None,
-                length: None,
+                when: fault.when.clone(),
+                length: fault.length.filter(|_| fault.when.is_some()).map(|length| length.0),
                 seed,
             })
         };
         let heal_on_time = async |handle: FaultHandle| {
-            if let Some(length) = fault.length {
+            if let Some(length) = fault.length.filter(|_| fault.when.is_none()) {
                 tokio::time::sleep(length.0).await;
                 faults.heal(&handle);
             }
@@ -160,8 +161,11 @@ impl Console<'_> {
         tokio::time::sleep(fault.at.0).await;
         let first = start();
         let answer = async {
-            let progress = first.injected().await;
-            reply(Ok(answer(&[(first.id, progress.text, progress.injected)]))).await
+            let is_aimed = !fault.aimed_at().is_empty();
+            let progress = if is_aimed { first.armed().await } else { first.injected().await };
+            let text = if progress.text.is_empty() { fault.kind.name().to_owned() } else { progress.text };
+            let proof = progress.injected.unwrap_or_else(|| Proof::new(true, "it waits for a request"));
+            reply(Ok(answer(&[(first.id, text, Some(proof))]))).await
         };
         let repeat = async {
             let Some(every) = fault.every.map(|every| every.0.max(Duration::from_millis(10))) else { return };

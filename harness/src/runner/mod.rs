@@ -11,6 +11,7 @@ mod settle;
 mod status;
 mod timeline;
 mod verify;
+mod workload;
 
 use std::{
     fs::File,
@@ -27,7 +28,10 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use self::child::{Child, Failure, RUNNER};
+pub use self::{
+    child::{Child, Failure, RUNNER},
+    workload::HuntOrder,
+};
 use crate::{
     history::{self, Event, Writer},
     lab::{self, network::ShaperChoice, sandbox},
@@ -38,8 +42,22 @@ use crate::{
 pub struct Job {
     pub order: Order,
     pub shaper: ShaperChoice,
-    /// For `chaos up`: what to run in place of the phases.
-    pub interactive: Option<Vec<String>>,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    /// The scenario's phases or, if it has none, its workload.
+    Play,
+    /// For `chaos up`: a command to run in their place.
+    Command(Vec<String>),
+    Hunt(HuntOrder),
+}
+
+impl Task {
+    pub fn is_interactive(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
 }
 
 /// What the run's process writes back before it exits.

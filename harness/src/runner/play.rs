@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 
-use super::{Job, console, session::Session, timeline, verify};
+use super::{Job, Task, console, session::Session, timeline, verify, workload};
 use crate::{
     cluster::{Cluster, Component, Supervisor, balancer, first_crash},
     fault::Faults,
@@ -16,7 +16,7 @@ use crate::{
     monitor::{self, FdSnapshot, Monitors, Observers},
     programs::{NeverReady, Programs},
     provision::{Provisioner, provision},
-    scenario::{Check, Metric},
+    scenario::{Check, FaultKind, Metric},
 };
 
 const INTERRUPTED: &str = "it was interrupted";
@@ -44,6 +44,7 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
     let mut network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
     network.share(cluster.run.balancer_address().ip(), plan.topology.sharing()).await?;
     plan.warnings.iter().chain(&plan.notes).for_each(|warning| recorder.caveat(warning));
+    let events = plan.scenario.plays_workload().then(|| recorder.subscribe());
     let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
     let mut session = tokio::select! {
         session = bring_up(job, &*provisioner, network) => match session? {
@@ -56,19 +57,24 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
 
     let play = async {
         session.loads.enter(&plan.scenario.phases[0].name).await?;
-        match &job.interactive {
-            Some(command) => console::serve(&session, command)
+        let ended = |cut_short: Option<String>| Ending { cut_short, status: None };
+        match (&job.task, events) {
+            (Task::Command(command), _) => console::serve(&session, command)
                 .await
                 .map(|status| Ending { cut_short: None, status: Some(status) }),
-            None => Ok(Ending { cut_short: timeline::play(&mut session).await.err(), status: None }),
+            (Task::Hunt(order), Some(events)) => {
+                workload::play(&session, events, Some(order)).await.map(|()| ended(None))
+            }
+            (_, Some(events)) => workload::play(&session, events, None).await.map(|()| ended(None)),
+            (_, None) => Ok(ended(timeline::play(&mut session).await.err())),
         }
     };
     let ending = tokio::select! {
         ending = play => ending?,
-        crashed = unexpected_crash(cluster), if job.interactive.is_none() => Ending::early(format!("{crashed} exited")),
+        crashed = unexpected_crash(cluster), if !job.task.is_interactive() => Ending::early(format!("{crashed} exited")),
         () = stopped() => Ending::early(INTERRUPTED),
     };
-    wind_down(session, &*provisioner, ending.cut_short.is_some() || job.interactive.is_some()).await;
+    wind_down(session, &*provisioner, ending.cut_short.is_some() || job.task.is_interactive()).await;
     Ok(ending)
 }
 
@@ -103,6 +109,9 @@ async fn bring_up(
         Err(error) if error.is::<NeverReady>() => return Ok(Err(Ending::early(error.to_string()))),
         calm => calm?,
     };
+    if cluster.run.plan.scenario.has_fault(|kind| matches!(kind, FaultKind::StaleList(_))) {
+        cluster.laggard().await?;
+    }
     let mut loads = Loads::prepare(cluster.clone()).await?;
     let faults = Faults::start(cluster.clone(), network.into());
     faults.establish_environment().await;
@@ -150,7 +159,8 @@ async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bo
     let _ = tokio::time::timeout(HEAL_LIMIT, faults.heal_all()).await;
     let haste = in_haste.then_some(HASTE);
     loads.stop(haste).await;
-    if !in_haste {
+    // After a workload it has been run for each play.
+    if !in_haste && !cluster.run.plan.scenario.plays_workload() {
         verify::run(&cluster.run, None).await;
     }
     programs.stop(haste).await;

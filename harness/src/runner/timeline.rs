@@ -44,8 +44,10 @@ async fn play_trial(
     let start = Instant::now();
     let end = start + phase.length.0;
     recorder.record(Event::Trial { t: recorder.at(start.into()), phase: index, trial });
+    session.faults.set_time_is_up(false);
     let time_is_up = async {
         sleep_until(end).await;
+        session.faults.set_time_is_up(true);
         recorder.record(Event::Settling { t: recorder.now() });
         Ok(())
     };
@@ -80,11 +82,18 @@ async fn inject_and_heal(
     for (time, action, Occurrence { at, instance, until }) in schedule(phase) {
         sleep_until(start + time).await;
         if action == Action::Inject {
+            let fault = &phase.faults[instance.0];
+            let is_timed = fault.when.is_none();
             let injection = Injection {
-                kind: phase.faults[instance.0].kind.clone(),
+                kind: fault.kind.clone(),
                 plan: plan.clone(),
-                at: Some(at.into()),
-                length: until.map(|until| until - at),
+                at: is_timed.then_some(at.into()),
+                when: fault.when.clone(),
+                length: if is_timed {
+                    until.map(|until| until - at)
+                } else {
+                    fault.length.map(|length| length.0)
+                },
                 seed: derive_seed(plan.seed(), &format!("fault {index} {trial} {instance:?}")),
             };
             handles.insert(instance, session.faults.inject(injection));

@@ -59,7 +59,7 @@ impl Op {
 }
 
 /// What every run is held to, unless its scenario has a check of its own on that metric.
-const STANDING: [&str; 17] = [
+const STANDING: [&str; 18] = [
     "etcd.crashes == 0",
     "apiserver.crashes == 0",
     "lb.crashes == 0",
@@ -77,6 +77,7 @@ const STANDING: [&str; 17] = [
     "unconverged == 0",
     "verify.failures == 0",
     "failed_upgrades == 0",
+    "workload.failures == 0",
 ];
 
 impl Check {

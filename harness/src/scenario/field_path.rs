@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::forms::written_as_text;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldPath(Vec<Segment>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,33 @@ impl FieldPath {
         })?;
         *field = value;
         Some(())
+    }
+
+    /// Takes the field out. A key that meets a list is looked for in each of its items.
+    pub fn remove(&self, object: &mut Value) {
+        fn remove(path: &[Segment], value: &mut Value) {
+            match (path, value) {
+                ([], value) => *value = Value::Null,
+                ([Segment::Key(_), ..], Value::Array(items)) => {
+                    items.iter_mut().for_each(|item| remove(path, item));
+                }
+                ([Segment::Key(key), rest @ ..], value) => {
+                    value.get_mut(key).into_iter().for_each(|field| remove(rest, field));
+                }
+                ([Segment::Index(index), rest @ ..], value) => {
+                    value.get_mut(index).into_iter().for_each(|item| remove(rest, item));
+                }
+            }
+        }
+        remove(&self.0, object);
+    }
+
+    pub fn with_key(&self, key: &str) -> Self {
+        Self([&self.0[..], &[Segment::Key(key.to_owned())]].concat())
+    }
+
+    pub fn with_index(&self, index: usize) -> Self {
+        Self([&self.0[..], &[Segment::Index(index)]].concat())
     }
 
     /// A JSON patch that sets the field.

@@ -50,6 +50,8 @@ pub enum Metric {
     Unconverged,
     VerifyFailures,
     FailedUpgrades,
+    WorkloadFailures,
+    WorkloadChurn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,7 +135,7 @@ impl Metric {
             .chain([LbNeverServed, LbReloads, LbFailedReloads, LbWorkers, LbFds, LbMemory, LbBackendsUp])
             .chain([LbLeakedFds, LbProjectedMemory, VipGap, VipHolders, ExecFailures])
             .chain([ProgramRestarts, ProgramUnready, ProgramLeaderless, UnfencedWrites])
-            .chain([Unconverged, VerifyFailures, FailedUpgrades])
+            .chain([Unconverged, VerifyFailures, FailedUpgrades, WorkloadFailures, WorkloadChurn])
     }
 
     /// The one that counts a program's crashes.
@@ -248,6 +250,8 @@ impl fmt::Display for Metric {
             Self::UnfencedWrites => "program.unfenced_writes",
             Self::Unconverged => "unconverged",
             Self::FailedUpgrades => "failed_upgrades",
+            Self::WorkloadFailures => "workload.failures",
+            Self::WorkloadChurn => "workload.churn",
             Self::VerifyFailures => "verify.failures",
         })
     }

@@ -5,12 +5,14 @@
 mod balancer;
 mod check;
 mod cluster;
+mod condition;
 mod de;
 mod diagnostic;
 mod environment;
 mod fault;
 mod field_path;
 mod forms;
+mod hunt;
 mod image;
 mod informer;
 mod kind;
@@ -25,6 +27,7 @@ mod program;
 mod reader;
 pub mod rule;
 mod schedule;
+mod shard;
 mod source;
 mod template;
 pub mod text;
@@ -37,6 +40,7 @@ mod validate_check;
 mod validate_objects;
 mod vars;
 mod version;
+mod workload;
 pub mod yaml;
 
 use std::path::PathBuf;
@@ -50,11 +54,13 @@ pub use self::{
     balancer::*,
     check::*,
     cluster::*,
+    condition::Condition,
     diagnostic::*,
     environment::*,
     fault::*,
     field_path::FieldPath,
     forms::OneOrMany,
+    hunt::*,
     image::*,
     informer::*,
     load::*,
@@ -64,6 +70,7 @@ pub use self::{
     plan::*,
     program::*,
     schedule::*,
+    shard::Shard,
     source::*,
     template::*,
     topology::*,
@@ -71,6 +78,7 @@ pub use self::{
     user_program::*,
     vars::{Setting, references},
     version::Version,
+    workload::*,
 };
 
 /// An experiment on a Kubernetes control plane.
@@ -107,7 +115,15 @@ pub struct Scenario {
     /// Named clients.
     #[serde(default = "default_load")]
     pub load: IndexMap<String, Load>,
+    /// A scenario with a `workload` needs none.
+    #[serde(default)]
     pub phases: Vec<Phase>,
+    /// What `chaos hunt` plays, and `chaos run` where there are no phases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workload: Vec<WorkloadStep>,
+    /// How the workload's plays are waited for and compared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hunt: Hunt,
     /// Checks on the whole run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checks: Vec<Check>,
@@ -137,9 +153,44 @@ pub struct Phase {
     /// A command that must succeed once each trial has settled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Vec<String>,
+    /// It stands in for the phases of a scenario whose workload is played, and each play is one of its trials.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub is_workload: bool,
+}
+
+impl Phase {
+    /// One with no faults and no checks, in which something else than the clock says what happens.
+    fn standing_in(name: &str, is_workload: bool) -> Self {
+        let (faults, checks, verify) = Default::default();
+        Self { name: name.to_owned(), length: Time::secs(1), repeat: 1, faults, checks, verify, is_workload }
+    }
 }
 
 impl Scenario {
+    pub fn plays_workload(&self) -> bool {
+        self.phases.iter().any(|phase| phase.is_workload)
+    }
+
+    /// The workload's steps without its faults. A step's number is its place among these, from 1.
+    pub fn plain_steps(&self) -> Vec<&WorkloadStep> {
+        self.workload.iter().filter(|step| step.is_plain()).collect()
+    }
+
+    /// Those of the phases and of the workload, each with its path, such as `phases/0/faults/1`.
+    pub fn written_faults(&self) -> impl Iterator<Item = (String, &Fault)> {
+        let of_phases = self.phases.iter().enumerate().flat_map(|(number, phase)| {
+            let faults = phase.faults.iter().enumerate();
+            faults.map(move |(index, fault)| (format!("phases/{number}/faults/{index}"), fault))
+        });
+        let steps = self.workload.iter().enumerate();
+        of_phases.chain(
+            steps.filter_map(|(index, step)| {
+                Some((format!("workload/{index}/inject"), step.inject.as_ref()?))
+            }),
+        )
+    }
+
     pub fn observes(&self) -> bool {
         self.observe != Some(false)
     }
@@ -151,12 +202,7 @@ impl Scenario {
 
     /// With the steps of sequences, and each with the path of its keys, such as `phases/0/faults/1/reload`.
     pub fn all_faults(&self) -> impl Iterator<Item = (String, &FaultKind)> {
-        self.phases.iter().enumerate().flat_map(|(number, phase)| {
-            let faults = phase.faults.iter().enumerate();
-            faults.flat_map(move |(index, fault)| {
-                fault.kind.with_steps(&format!("phases/{number}/faults/{index}"))
-            })
-        })
+        self.written_faults().flat_map(|(path, fault)| fault.kind.with_steps(&path))
     }
 
     pub fn has_fault(&self, is_meant: impl Fn(&FaultKind) -> bool) -> bool {
@@ -228,7 +274,10 @@ impl Scenario {
     }
 
     pub fn to_yaml(&self) -> String {
-        let written = serde_json::to_value(self).expect("a scenario has only text keys");
+        let mut written = serde_json::to_value(self).expect("a scenario has only text keys");
+        if let Some(keys) = written.as_object_mut().filter(|_| self.plays_workload()) {
+            keys.retain(|key, _| key != "phases" && key != "load");
+        }
         serde_saphyr::to_string(&vars::protect(written)).expect("any JSON is YAML")
     }
 

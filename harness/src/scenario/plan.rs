@@ -41,6 +41,8 @@ pub struct Overrides {
     pub shape: Option<Shape>,
     /// One phase with no faults and no checks takes the place of the scenario's.
     pub idle: bool,
+    /// The workload takes the place of the scenario's phases, loads and checks.
+    pub hunt: bool,
     /// The load balancer's files are for a cluster that exists, and are not to be fitted to the lab.
     pub as_written: bool,
 }
@@ -79,19 +81,30 @@ impl Plan {
             phase.name = format!("phase-{}", index + 1);
         }
         reader.apply_kind_config(&mut scenario.cluster)?;
+        let mut notes = Vec::new();
+        let mut warnings = Vec::new();
         if overrides.idle {
-            let (faults, checks, verify) = Default::default();
+            if scenario.phases.is_empty() && root.get("load").is_none() {
+                scenario.load.clear();
+            }
             scenario.retain_phases(|_| false);
-            scenario.phases.push(Phase {
-                name: "up".to_owned(),
-                length: Time::secs(1),
-                repeat: 1,
-                faults,
-                checks,
-                verify,
-            });
+            scenario.phases.push(Phase::standing_in("up", false));
+            scenario.workload.clear();
             scenario.checks.clear();
             scenario.verify.clear();
+        } else if overrides.hunt || (scenario.phases.is_empty() && !scenario.workload.is_empty()) {
+            let has_load = root.get("load").is_some() && !scenario.load.is_empty();
+            if overrides.hunt {
+                scenario.checks.clear();
+            } else if has_load {
+                warnings.push("No `load` runs beside a `workload`.".to_owned());
+            }
+            scenario.load.clear();
+            scenario.phases = vec![Phase::standing_in("workload", true)];
+        } else if !scenario.workload.is_empty() {
+            notes.push(
+                "The phases were played, and the `workload` was not: `chaos hunt` plays that.".to_owned(),
+            );
         }
         if let Some(shape) = overrides.shape {
             scenario.cluster.control_planes = shape.control_planes;
@@ -103,7 +116,7 @@ impl Plan {
         let topology = Topology::of_scenario(&scenario);
         validate::scenario(&scenario, &topology).map_err(|refusal| reader.refuse(refusal))?;
 
-        let (templates, manifests, appends, warnings, notes, unused) = Default::default();
+        let (templates, manifests, appends, unused) = Default::default();
         let written = (source.label.clone(), source.text.clone());
         let mut plan =
             Self { scenario, topology, templates, manifests, appends, warnings, notes, unused, written };
@@ -150,7 +163,8 @@ impl Plan {
         let root = yaml::document(&source.text).map_err(blame)?;
         let fault = Fault::deserialize(&root).map_err(blame)?;
         let reader = Reader { source, root: &root, folder: source.folder.clone() };
-        fault.check(&self.topology).map_err(|refusal| reader.refuse(refusal))?;
+        let checked = fault.check(&self.topology).and(validate::is_recorded(&fault, &self.scenario));
+        checked.map_err(|refusal| reader.refuse(refusal))?;
         for (path, kind) in fault.kind.with_steps("") {
             if let FaultKind::Reload(reload) = kind {
                 let signal = validate_balancer::signal(reload, self.scenario.cluster.load_balancer.kind());
@@ -199,6 +213,12 @@ impl Plan {
             if let Some(path) = &step.apply {
                 self.manifests
                     .insert(path.clone(), reader.objects(&format!("setup/{index}/apply"), path, kustomize)?);
+            }
+        }
+        for (index, step) in scenario.workload.iter().enumerate() {
+            if let Some((key, path)) = step.file() {
+                let objects = reader.objects(&format!("workload/{index}/{key}"), path, kustomize)?;
+                self.manifests.insert(path.clone(), objects);
             }
         }
         for (name, load) in &scenario.load {
@@ -251,7 +271,10 @@ impl Plan {
         }
         for phase in &self.scenario.phases {
             for fault in &phase.faults {
-                if let Some(length) = fault.length.filter(|length| fault.at.0 + length.0 > phase.length.0) {
+                if let Some(length) = fault
+                    .length
+                    .filter(|length| fault.when.is_none() && fault.at.0 + length.0 > phase.length.0)
+                {
                     self.warnings.push(format!(
                         "The phase `{}` ends after {}, and cuts short its `{}` at {} for {length}.",
                         phase.name,

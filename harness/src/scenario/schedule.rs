@@ -10,7 +10,7 @@ pub struct Occurrence {
     pub at: Duration,
     /// The fault's index in its phase, and which of its repetitions this is.
     pub instance: (usize, u32),
-    /// None for a fault that happens once and has nothing to heal.
+    /// None for a fault that happens once and has nothing to heal, and for one whose `for` counts from its `when`.
     pub until: Option<Duration>,
 }
 
@@ -23,10 +23,11 @@ impl Phase {
             let starts = std::iter::successors(Some(fault.at.0), |at| Some(*at + fault.every?.0));
             for (at, repetition) in starts.take_while(|at| *at < end).zip(0..) {
                 let until = fault.length.map_or(end, |length| end.min(at + length.0));
+                let times_itself = fault.when.is_some() && fault.length.is_some();
                 occurrences.push(Occurrence {
                     at,
                     instance: (index, repetition),
-                    until: fault.kind.lasts().then_some(until),
+                    until: (fault.kind.lasts() && !times_itself).then_some(until),
                 });
             }
         }

@@ -107,6 +107,10 @@ impl UserProgram {
         self.restart == RestartPolicy::Never && !has_probe && self.lease.is_none()
     }
 
+    pub fn can_be_hunted(&self) -> bool {
+        self.record && !self.is_job()
+    }
+
     pub(super) fn check(&self) -> Checked {
         let has_command = self.command.first().map_or(self.image.is_some(), |word| !word.is_empty());
         require(has_command, "command", "a program needs a `command`")?;

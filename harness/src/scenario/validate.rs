@@ -49,7 +49,11 @@ pub fn scenario(scenario: &Scenario, topology: &Topology) -> Checked {
             require(phases.contains(&phase), path, unknown("phase", phase, &phases))?;
         }
     }
-    require(!scenario.phases.is_empty(), "phases", "a scenario needs at least one phase")?;
+    require(!scenario.phases.is_empty(), "phases", "a scenario needs at least one phase, or a `workload`")?;
+    workload(scenario, topology)?;
+    for (path, fault) in scenario.written_faults() {
+        under(path, is_recorded(fault, scenario))?;
+    }
     let mut names = HashSet::new();
     let mut total = 0u128;
     for (index, one) in scenario.phases.iter().enumerate() {
@@ -72,6 +76,40 @@ impl Scenario {
     pub fn is_valid(&self) -> bool {
         scenario(self, &Topology::of_scenario(self)).is_ok()
     }
+}
+
+fn workload(scenario: &Scenario, topology: &Topology) -> Checked {
+    let Scenario { workload, programs, phases, .. } = scenario;
+    under("hunt", scenario.hunt.check())?;
+    if workload.is_empty() && !scenario.plays_workload() {
+        return Ok(());
+    }
+    let message = "a hunt needs a `workload`, and `programs`\n`chaos init my-controller` writes an example";
+    require(!scenario.plain_steps().is_empty(), "workload", message)?;
+    require(
+        phases.len() == 1 || !scenario.plays_workload(),
+        "phases",
+        "no phase goes with the workload's own",
+    )?;
+    let message = format!("a workload has at most {MAX_WORKLOAD_STEPS} steps");
+    require(workload.len() <= MAX_WORKLOAD_STEPS, "workload", message)?;
+    let message = "a workload needs one of `programs` that is recorded, and is no job";
+    require(programs.values().any(UserProgram::can_be_hunted), "workload", message)?;
+    for (index, step) in workload.iter().enumerate() {
+        let message = "`chaos run` plays the phases of a scenario that has some, so this would never happen\n\
+            remove `phases`, or put the fault in one";
+        let is_played = require(step.is_plain() || scenario.plays_workload(), "", message);
+        under(format!("workload/{index}"), step.check(topology).and(is_played))?;
+    }
+    Ok(())
+}
+
+/// A fault reaches a program's requests through the relay that records them.
+pub fn is_recorded(fault: &Fault, scenario: &Scenario) -> Checked {
+    fault.aimed_at().iter().try_for_each(|name| {
+        let message = format!("`{name}` has `record: false`, so no fault can aim at its requests");
+        require(scenario.programs.get(name).is_none_or(|program| program.record), "", message)
+    })
 }
 
 /// Each needs a snapshot that the scenario has above it.

@@ -54,6 +54,9 @@ fn of_programs(Check { metric, labels, .. }: &Check, scenario: &Scenario) -> Che
     let needs = |holds: bool, what: &str| require(holds, "", format!("`{metric}` needs {what}"));
     match metric {
         Metric::ProgramRestarts | Metric::ProgramUnready => needs(any(|_| true), "`programs`"),
+        Metric::WorkloadFailures | Metric::WorkloadChurn => {
+            needs(scenario.plays_workload(), "a `workload`, and no `phases`")
+        }
         Metric::ProgramLeaderless => {
             needs(any(|program| program.lease.is_some()), "a program with a `lease`")
         }

@@ -14,8 +14,8 @@ spec:
         openAPIV3Schema:
           type: object
           properties:
-            spec: {type: object, properties: {colour: {type: string}}}
-            status: {type: object, properties: {colour: {type: string}}}
+            spec: {type: object, properties: {colour: {type: string}, text: {type: string}}}
+            status: {type: object, properties: {colour: {type: string}, published: {type: boolean}}}
 ---
 apiVersion: v1
 kind: Namespace
@@ -31,6 +31,7 @@ metadata: {name: controller, namespace: widgets}
 rules:
   - {apiGroups: [example.com], resources: [widgets], verbs: [watch]}
   - {apiGroups: [example.com], resources: [widgets/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

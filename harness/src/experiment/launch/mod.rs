@@ -15,7 +15,7 @@ use crate::{
     lab::sandbox,
     provision::BackendConfig,
     report,
-    runner::Child,
+    runner::{Child, Task},
     scenario::{Load, Plan, Scenario},
     tools,
 };
@@ -54,7 +54,7 @@ impl Launch {
 
     /// Runs it into a folder, and writes the reports.
     pub fn run(&self, out: &Path, signals: &Signals, observer: &mut dyn Observer) -> Result<(Run, Summary)> {
-        let recorded = self.record(out, None, signals, observer);
+        let recorded = self.record(out, Task::Play, signals, observer);
         // Whatever was recorded is worth its reports, even where the run failed or was killed.
         let judged = judge(&out.join(history::FILE_NAME), out);
         match recorded {
@@ -63,15 +63,15 @@ impl Launch {
         }
     }
 
-    /// Runs it and only records. With `interactive`, that command takes the phases' place, and gives its status.
+    /// Runs it and only records. A command in the phases' place gives its status.
     pub fn record(
         &self,
         out: &Path,
-        interactive: Option<Vec<String>>,
+        task: Task,
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
-        let recorded = self.follow(out, interactive, signals, observer);
+        let recorded = self.follow(out, task, signals, observer);
         let taken_down = self.backend.take_down(observer);
         if let (Err(error), Err(_)) = (&recorded, &taken_down) {
             observer.say(&format!("error: {error:#}"));
@@ -82,13 +82,12 @@ impl Launch {
     fn follow(
         &self,
         out: &Path,
-        interactive: Option<Vec<String>>,
+        task: Task,
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
-        let job = self
-            .job(out, interactive)
-            .with_context(|| format!("cannot write results to {}", out.display()))?;
+        let job =
+            self.job(out, task).with_context(|| format!("cannot write results to {}", out.display()))?;
         let mut child = Child::spawn(&job)?;
         let mut events = Reader::open(&out.join(history::FILE_NAME))?.1;
         let mut asked = false;

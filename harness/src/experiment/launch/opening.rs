@@ -11,12 +11,12 @@ use super::{Launch, Prepared, SCENARIO_FILE};
 use crate::{
     history::{self, Event, Start},
     provision::Order,
-    runner::Job,
+    runner::{Job, Task},
     scenario::Scenario,
 };
 
 impl Launch {
-    pub(super) fn job(&self, out: &Path, interactive: Option<Vec<String>>) -> Result<Job> {
+    pub(super) fn job(&self, out: &Path, task: Task) -> Result<Job> {
         let Prepared { mut plan, source, .. } = self.prepared.clone();
         let out: PathBuf = std::path::absolute(out)?;
         fs::create_dir(out.join("logs")).and_then(|()| fs::create_dir(out.join("config")))?;
@@ -34,9 +34,9 @@ impl Launch {
             binaries: self.binaries.clone(),
             backend: self.backend.clone(),
             out,
-            is_open_ended: interactive.is_some(),
+            is_open_ended: task.is_interactive(),
         };
-        Ok(Job { order, shaper: self.target.shaper, interactive })
+        Ok(Job { order, shaper: self.target.shaper, task })
     }
 
     /// The file appears with its first line whole, so that it reads however early the run is killed.

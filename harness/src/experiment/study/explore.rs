@@ -154,6 +154,7 @@ pub(super) fn answer(manifest: &Manifest, done: &[Done], complete: bool) -> Answ
         "failures": failures.collect::<Vec<_>>(),
     });
     let page = Page {
+        sections: Vec::new(),
         title: format!("Exploration of {}", manifest.scenario),
         headline,
         notes: notes.into_iter().flatten().collect(),

@@ -172,6 +172,7 @@ impl Search {
         notes.extend(points::table_note(&tried));
         let axes = [axis.clone()];
         let page = Page {
+            sections: Vec::new(),
             title: format!("The edge of {}", manifest.scenario),
             headline,
             notes,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{
-    Answer, explore,
+    Answer, explore, hunt,
     question::Question,
     records::{Done, MANIFEST_FILE, Manifest, all_runs, is_answered},
 };
@@ -53,6 +53,10 @@ pub fn merge(studies: &[PathBuf], out: &Path) -> Result<Answer> {
             &done,
             if is_own_folder { !shards.is_empty() } else { Shard::cover_all(&shards) },
         )),
+        Question::Hunt(_) => {
+            let is_complete = if is_own_folder { !shards.is_empty() } else { Shard::cover_all(&shards) };
+            hunt::answer(&whole, studies, out, is_complete)
+        }
         Question::Shrink(_) => refuse(
             &studies[0],
             Problem::new("`chaos shrink` writes this report")

@@ -6,6 +6,7 @@
 mod axis;
 pub mod explore;
 pub mod find;
+pub mod hunt;
 mod merge;
 mod points;
 mod question;
@@ -46,6 +47,12 @@ pub trait Audience: Observer {
 
     /// `earlier` if it was done before an interruption.
     fn ends(&mut self, title: &str, summary: &Summary, earlier: bool);
+
+    /// A line of its own for something that has ended, in a word whose colour is that of the verdict.
+    fn tell(&mut self, number: usize, word: &str, verdict: Verdict, text: &str);
+
+    /// What the live line begins with from now on.
+    fn turns_to(&mut self, text: &str);
 }
 
 /// What remains, with the run that begins.
@@ -61,6 +68,8 @@ pub struct Answer {
     pub complete: bool,
     pub json: Value,
     pub page: Page,
+    /// Further files for its folder, by their paths in it.
+    pub files: Vec<(PathBuf, String)>,
 }
 
 /// What every study is given.
@@ -91,7 +100,7 @@ impl<'a> Study<'a> {
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,
             Question::Explore(exploration) => exploration.check(&base, capabilities)?,
-            Question::Shrink(_) => {}
+            Question::Shrink(_) | Question::Hunt(_) => {}
         }
         let manifest = Manifest::new(&base, setting.target, question, setting.shard);
         let records = Records::open(manifest, &base.plan.scenario, setting.out)?;
@@ -149,9 +158,8 @@ impl<'a> Study<'a> {
                 self.base.source.unpack_companions(self.folder())?;
                 scenario.dir = Some(std::path::absolute(self.folder())?);
             }
-            let heading: String = heading.lines().map(|line| format!("# {line}\n")).collect();
             fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
-            fs::write(&path, report::printable(&heading) + &scenario.to_yaml())
+            fs::write(&path, headed(heading, &scenario))
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
@@ -172,9 +180,21 @@ impl<'a> Study<'a> {
     }
 }
 
+/// A scenario's file, with a comment at its top.
+fn headed(heading: &str, scenario: &Scenario) -> String {
+    let heading: String = heading.lines().map(|line| format!("# {line}\n")).collect();
+    report::printable(&heading) + &scenario.to_yaml()
+}
+
 impl Answer {
     pub fn write(&self, folder: &Path) -> Result<()> {
         report::write_page(&folder.join(PAGE_FILE), &self.page.to_string())?;
+        for (file, text) in &self.files {
+            let path = folder.join(file);
+            let written =
+                fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(&path, text));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
         Records::write_answer(folder, &self.json)
     }
 
@@ -191,6 +211,6 @@ impl Answer {
         for (key, value) in details.as_object().into_iter().flatten() {
             json[key] = value.clone();
         }
-        Self { verdict, complete, json, page }
+        Self { verdict, complete, json, page, files: Vec::new() }
     }
 }

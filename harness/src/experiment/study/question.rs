@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Axis, Range};
+use crate::history::Pattern;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -11,6 +12,7 @@ pub enum Question {
     Find(Search),
     Explore(Exploration),
     Shrink(Shrinking),
+    Hunt(Hunting),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,12 @@ pub struct Shrinking {
     pub repeat: u16,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hunting {
+    /// Empty for all.
+    pub patterns: Vec<Pattern>,
+}
+
 impl Question {
     pub fn name(&self) -> &'static str {
         match self {
@@ -54,6 +62,7 @@ impl Question {
             Self::Find(_) => "find",
             Self::Explore(_) => "explore",
             Self::Shrink(_) => "shrink",
+            Self::Hunt(_) => "hunt",
         }
     }
 }

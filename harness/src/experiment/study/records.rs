@@ -16,7 +16,7 @@ use crate::{
     host::sudo,
     judge::Summary,
     report::study::Link,
-    scenario::{Diagnostic, Problem, Scenario, derive_seed},
+    scenario::{Diagnostic, Plan, Problem, Scenario, derive_seed},
 };
 
 pub const MANIFEST_FILE: &str = "study.json";
@@ -64,9 +64,9 @@ impl Manifest {
             .chain(base.overrides.settings.iter().map(ToString::to_string))
             .chain(target.flags())
             .chain([base.source.text.clone()])
+            .chain(matches!(question, Question::Hunt(_)).then(|| programs_digest(plan)))
             .collect();
-        let digest: String =
-            Sha256::digest(parts.join("\0")).iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = hex_digest(parts.join("\0"));
         // Shards must agree without talking, while an exploration on its own should go somewhere new each time.
         let unasked = match question {
             Question::Explore(_) if shard.is_none() => fastrand::u32(..).into(),
@@ -90,6 +90,17 @@ impl Manifest {
     pub fn asks_the_same(&self, other: &Self) -> bool {
         (&self.digest, &self.question) == (&other.digest, &other.question)
     }
+}
+
+fn hex_digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Of the files that the programs' commands name, so that a hunt is not carried on with another program.
+fn programs_digest(plan: &Plan) -> String {
+    let words = plan.scenario.programs.values().flat_map(|program| &program.command);
+    let files = words.map(|word| plan.dir().join(word)).filter(|file| file.is_file());
+    files.filter_map(|file| fs::read(file).ok()).map(hex_digest).collect()
 }
 
 impl Done {
@@ -169,10 +180,12 @@ impl Records {
 
 /// Every run that counts in a study's folder.
 pub fn all_runs(folder: &Path) -> Vec<Done> {
+    run_folders(folder).iter().filter_map(|run| read_run(folder, run.file_name()?.to_str()?)).collect()
+}
+
+/// The folder of each run that has begun, in order.
+pub fn run_folders(folder: &Path) -> Vec<PathBuf> {
     subfolders(&folder.join(RUNS))
-        .iter()
-        .filter_map(|run| read_run(folder, run.file_name()?.to_str()?))
-        .collect()
 }
 
 fn read_run(folder: &Path, name: &str) -> Option<Done> {

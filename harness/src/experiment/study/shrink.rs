@@ -190,6 +190,7 @@ impl Shrinking {
             "runs": study.done.len(),
         });
         let page = Page {
+            sections: Vec::new(),
             title: format!("The smallest failure of {}", best.name),
             headline,
             notes,

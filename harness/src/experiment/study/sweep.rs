@@ -169,6 +169,7 @@ impl Sweep {
             ),
         ];
         let page = Page {
+            sections: Vec::new(),
             title: format!("Sweep of {}", manifest.scenario),
             headline,
             notes: notes.into_iter().flatten().collect(),

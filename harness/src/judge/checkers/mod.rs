@@ -29,6 +29,7 @@ mod upgrades;
 mod verify;
 mod vip;
 mod watches;
+mod workload;
 mod write_gap;
 
 use std::any::Any;
@@ -79,6 +80,7 @@ pub fn all() -> Vec<Box<dyn Checker>> {
         Box::<holders::Holders>::default(),
         Box::<fencing::Fencing>::default(),
         Box::<converge::Converge>::default(),
+        Box::<workload::Workload>::default(),
         Box::<verify::Verify>::default(),
         Box::<program_requests::ProgramRequests>::default(),
         Box::<commands::Commands>::default(),

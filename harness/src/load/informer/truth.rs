@@ -7,18 +7,16 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
 use super::caches::Caches;
 use crate::{
-    cluster::{Call, Cluster, Gateway},
+    cluster::{Call, Cluster, Gateway, REGISTRY, built_in_folder},
     load::store::Store,
     scenario::{Followed, Node},
 };
 
-const REGISTRY: &str = "/registry";
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Subject {
@@ -39,7 +37,7 @@ impl Subject {
         cluster: &Cluster,
     ) -> Result<Self> {
         let collection = match followed {
-            Some(Followed::Plural(name)) => discover(name, cluster).await?,
+            Some(Followed::Plural(name)) => cluster.resource(name).await?.path(),
             Some(Followed::Manifest(file)) => {
                 cluster.collection(&cluster.run.plan.manifests[file][0]).await?.path
             }
@@ -49,7 +47,7 @@ impl Subject {
         let (root, rest) = parts.split_at(if parts[0] == "api" { 2 } else { 3 });
         let plural = rest[rest.len() - 1];
         let folder = format!(
-            "{REGISTRY}/{}/",
+            "{REGISTRY}{}/",
             folder(root.get(1).filter(|_| root.len() == 3).copied(), plural, cluster).await?
         );
         let (path, prefix) = match watched.filter(|_| followed.is_none()) {
@@ -61,7 +59,7 @@ impl Subject {
         };
         let subject = Self { path, folder, prefix, heard: Cell::default(), caches: RefCell::default() };
         let (leader, _) = cluster.leader().await?;
-        let (namespaces, _) = cluster.etcds[&leader].gateway.keys(&format!("{REGISTRY}/namespaces/")).await?;
+        let (namespaces, _) = cluster.etcds[&leader].gateway.keys(&format!("{REGISTRY}namespaces/")).await?;
         ensure!(
             !namespaces.is_empty(),
             "informers are held to what etcd has under {REGISTRY}, and it has nothing there"
@@ -134,27 +132,6 @@ async fn deposed(member: Node, cluster: &Cluster) {
     }
 }
 
-/// The path of `pods` or of `widgets.example.com`.
-async fn discover(name: &str, cluster: &Cluster) -> Result<String> {
-    let (plural, group) = name.split_once('.').map_or((name, None), |(plural, group)| (plural, Some(group)));
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let groups = list(&cluster.call(&Call::get("/apis")).await?.json()?["groups"]);
-    let named = groups.iter().filter(|one| group.is_none_or(|group| one["name"] == group));
-    let roots =
-        named.filter_map(|one| Some(format!("/apis/{}", one["preferredVersion"]["groupVersion"].as_str()?)));
-    for root in group.is_none().then(|| "/api/v1".to_owned()).into_iter().chain(roots) {
-        let known = cluster.call(&Call::get(&root)).await.and_then(|reply| reply.json()).unwrap_or_default();
-        let can_watch = |resource: &Value| list(&resource["verbs"]).contains(&"watch".into());
-        if list(&known["resources"]).iter().any(|resource| resource["name"] == plural && can_watch(resource))
-        {
-            return Ok(format!("{root}/{plural}"));
-        }
-    }
-    bail!(
-        "the apiserver has no resource `{name}` that can be watched; write its plural, and apply its CRD first"
-    )
-}
-
 /// Where the apiserver keeps a resource in etcd.
 async fn folder(group: Option<&str>, plural: &str, cluster: &Cluster) -> Result<String> {
     if let Some(group) = group {
@@ -164,13 +141,5 @@ async fn folder(group: Option<&str>, plural: &str, cluster: &Cluster) -> Result<
             return Ok(format!("{group}/{plural}"));
         }
     }
-    let older_name = match plural {
-        "nodes" => "minions",
-        "services" => "services/specs",
-        "endpoints" => "services/endpoints",
-        "ingresses" => "ingress",
-        "replicationcontrollers" => "controllers",
-        _ => plural,
-    };
-    Ok(older_name.to_owned())
+    Ok(built_in_folder(plural).to_owned())
 }

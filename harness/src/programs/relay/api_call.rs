@@ -7,10 +7,15 @@ use crate::history::ApiCall;
 /// Of any one step of a path.
 const LONGEST: usize = 253;
 
+/// The value of a parameter in a target's query.
+pub fn parameter<'a>(target: &'a str, name: &str) -> Option<&'a str> {
+    target.split_once('?')?.1.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+}
+
 /// Also whether its answer is a stream. Nothing else of the query is kept.
 pub fn read(method: &str, target: &str) -> (ApiCall, bool) {
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let value = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    let path = target.split_once('?').map_or(target, |(path, _)| path);
+    let value = |name: &str| parameter(target, name);
     let is_set =
         |name: &str| value(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
     let text =
@@ -55,6 +60,7 @@ pub fn read(method: &str, target: &str) -> (ApiCall, bool) {
         namespace: text(namespace),
         name: text(name),
         dry_run: value("dryRun").is_some_and(|value| !value.is_empty()),
+        cached: ["list", "watch"].contains(&verb) && value("resourceVersion") == Some("0"),
     };
     (call, verb == "watch" || is_set("follow"))
 }

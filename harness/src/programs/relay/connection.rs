@@ -4,6 +4,7 @@ use std::{
     cell::RefCell,
     io::{self, ErrorKind},
     net::{Shutdown, SocketAddr},
+    rc::Rc,
     sync::Arc,
     time::Duration,
 };
@@ -12,7 +13,7 @@ use socket2::{SockRef, Socket};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
-    task::spawn_blocking,
+    task::{spawn_blocking, spawn_local},
     time::{sleep, timeout},
 };
 use tokio_rustls::{
@@ -32,6 +33,8 @@ use super::{
     http1::Http1,
     http2::Http2,
     ledger::Failure,
+    mediator::Mediator,
+    upstream::Upstream,
 };
 use crate::{
     cluster::Pki,
@@ -114,7 +117,7 @@ impl Relay {
         match greeted {
             Ok((streams, backend)) => {
                 let exchanges = Exchanges::new(self.ledger.clone(), backend, self.ledger.connected(ticket));
-                pass(streams, &sockets, exchanges).await;
+                self.pass(streams, &sockets, exchanges).await;
             }
             Err(failure) => self.ledger.fail(ticket, failure),
         }
@@ -174,6 +177,26 @@ impl Relay {
         Ok(((program, server), *backend))
     }
 
+    /// Straight to the twin or, where a fault may aim at the requests, through a mediator.
+    async fn pass(&self, (program, server): Streams, sockets: &Sockets, exchanges: Exchanges) {
+        let is_http2 = server.get_ref().1.alpn_protocol() == Some(b"h2");
+        let follower = RefCell::new(if is_http2 {
+            Follower::new(Http2::default(), exchanges)
+        } else {
+            Follower::new(Http1::default(), exchanges)
+        });
+        let Some(aims) = self.ledger.aims.clone() else {
+            return pass(program, server, sockets, &follower, None).await;
+        };
+        let mediator = Mediator { aims, ledger: self.ledger.clone(), tls: self.certificates.client.clone() };
+        let Ok((upstream, running)) = Upstream::over(server, is_http2).await else { return };
+        let upstream = Rc::new(upstream);
+        let (near, far) = tokio::io::duplex(4 * BUFFER);
+        let mediation = spawn_local(mediator.serve(far, upstream.clone(), running));
+        pass(program, near, sockets, &follower, Some(&upstream)).await;
+        mediation.abort();
+    }
+
     /// The kernel answers the program's keep-alives itself. So each twin gets the same, and dies when they would fail.
     pub async fn keep_copying_timeouts(&self) {
         loop {
@@ -217,21 +240,21 @@ async fn until(holds: impl Fn() -> bool) {
     }
 }
 
-async fn pass((program, server): Streams, sockets: &Sockets, exchanges: Exchanges) {
-    let is_http2 = server.get_ref().1.alpn_protocol() == Some(b"h2");
-    let follower = RefCell::new(if is_http2 {
-        Follower::new(Http2::default(), exchanges)
-    } else {
-        Follower::new(Http1::default(), exchanges)
-    });
+async fn pass(
+    program: impl AsyncRead + AsyncWrite,
+    server: impl AsyncRead + AsyncWrite,
+    sockets: &Sockets,
+    follower: &RefCell<Follower>,
+    upstream: Option<&Upstream>,
+) {
     let (from_program, to_program) = tokio::io::split(program);
     let (from_server, to_server) = tokio::io::split(server);
     let end = |(side, error): (Side, io::Error)| {
         follower.borrow_mut().end(side, sockets.pass_on(side, &error, "the connection failed"));
         error.kind() == ErrorKind::UnexpectedEof
     };
-    let mut up = Box::pin(copy(from_program, to_server, Side::Program, &follower));
-    let mut down = Box::pin(copy(from_server, to_program, Side::Server, &follower));
+    let mut up = Box::pin(copy(from_program, to_server, Side::Program, follower, upstream));
+    let mut down = Box::pin(copy(from_server, to_program, Side::Server, follower, None));
     // After a FIN from one side, the other may still send.
     tokio::select! {
         ended = &mut up => if end(ended) {
@@ -249,6 +272,7 @@ async fn copy(
     mut to: impl AsyncWrite + Unpin,
     side: Side,
     follower: &RefCell<Follower>,
+    upstream: Option<&Upstream>,
 ) -> (Side, io::Error) {
     let mut buffer = vec![0; BUFFER];
     loop {
@@ -261,6 +285,10 @@ async fn copy(
             Err(error) => return (side, error),
         };
         follower.borrow_mut().read(side, bytes);
+        // A mediator answers a ping itself, so it gets to see one only once the server has answered ours.
+        if let Some(upstream) = upstream.filter(|_| follower.borrow_mut().take_ping()) {
+            upstream.ping().await;
+        }
         if let Err(error) = to.write_all(bytes).await.and(to.flush().await) {
             return (side.other(), error);
         }

@@ -40,6 +40,8 @@ pub struct Exchanges {
     /// How long it took to connect, which the first request has waited for.
     connecting: Micros,
     open: HashMap<u32, Exchange>,
+    /// Whether the program has sent a ping since this was last asked.
+    pub has_pinged: bool,
 }
 
 struct Exchange {
@@ -47,7 +49,7 @@ struct Exchange {
     /// It streams for as long as the program likes, so it counts until its answer begins.
     is_stream: bool,
     status: Option<StatusCode>,
-    /// Held until its version has been read.
+    /// Held until its metadata has been read.
     answer: Option<(HeaderMap, Vec<u8>)>,
 }
 
@@ -70,6 +72,10 @@ impl Follower {
         }
     }
 
+    pub fn take_ping(&mut self) -> bool {
+        std::mem::take(&mut self.exchanges.has_pinged)
+    }
+
     /// One side has ended the connection.
     pub fn end(&mut self, side: Side, failure: Failure) {
         if let Some(protocol) = self.protocol.as_mut().filter(|_| side == Side::Server) {
@@ -81,12 +87,12 @@ impl Follower {
 
 impl Exchanges {
     pub fn new(ledger: Arc<Ledger>, backend: Node, connecting: Micros) -> Self {
-        Self { ledger, backend, connecting, open: HashMap::new() }
+        Self { ledger, backend, connecting, open: HashMap::new(), has_pinged: false }
     }
 
     pub fn begin(&mut self, id: u32, method: &str, target: &str) {
         let (call, is_stream) = api_call::read(method, target);
-        let answer = self.ledger.wants_version(&call).then(Default::default);
+        let answer = self.ledger.wants_metadata(&call).then(Default::default);
         let ticket = self.ledger.begin(Some(call), Some(self.backend), std::mem::take(&mut self.connecting));
         self.open.insert(id, Exchange { ticket, is_stream, status: None, answer });
     }
@@ -126,9 +132,9 @@ impl Exchanges {
         let Some(status) = status else {
             return self.ledger.fail(ticket, Failure::Cut("the server ended it with no answer".to_owned()));
         };
-        let version =
-            answer.and_then(|(headers, body)| Reply::new(status, &headers, body.into()).ok()?.version());
-        self.ledger.answered(ticket, status.as_u16(), version);
+        let metadata =
+            answer.and_then(|(headers, body)| Reply::new(status, &headers, body.into()).ok()?.metadata());
+        self.ledger.answered(ticket, status.as_u16(), metadata.unwrap_or_default());
     }
 
     pub fn fail(&mut self, id: u32, failure: Failure) {

@@ -17,10 +17,12 @@ const MAX_HEADER_BLOCK: usize = 16 << 20;
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
+const PING: u8 = 6;
 const GOAWAY: u8 = 7;
 const CONTINUATION: u8 = 9;
 
 const END_STREAM: u8 = 0x1;
+const ACK: u8 = 0x1;
 const END_HEADERS: u8 = 0x4;
 const PADDED: u8 = 0x8;
 const PRIORITY: u8 = 0x20;
@@ -127,6 +129,7 @@ impl Half {
                 exchanges.fail(frame.stream, Failure::Cut("the server reset the stream".to_owned()))
             }
             RST_STREAM => exchanges.fail(frame.stream, Failure::Abandoned),
+            PING if !is_server && !frame.has(ACK) => exchanges.has_pinged = true,
             GOAWAY if is_server => {
                 let last = stream_id(*frame.payload.first_chunk().context("a GOAWAY is empty")?);
                 exchanges.fail_from(

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use nix::unistd::Pid;
 
 use crate::{
-    cluster::Life,
+    cluster::{Life, Metadata, aims::Aims},
     history::{ApiCall, Event, Micros, Outcome, ProgramRequest, Recorder},
     scenario::{Node, ObjectName, is_program_error},
 };
@@ -19,9 +19,11 @@ const KEPT_LEASE_WRITES: usize = 16;
 
 pub struct Ledger {
     recorder: Recorder,
-    program: String,
+    pub(super) program: String,
     replica: Node,
     lease: Option<ObjectName>,
+    /// Where a fault may aim at its requests.
+    pub(super) aims: Option<Arc<Aims>>,
     state: Mutex<State>,
 }
 
@@ -47,7 +49,11 @@ pub enum Failure {
 
 impl Ledger {
     pub fn new(recorder: Recorder, program: &str, replica: Node, lease: Option<ObjectName>) -> Self {
-        Self { recorder, program: program.to_owned(), replica, lease, state: Mutex::default() }
+        Self { recorder, program: program.to_owned(), replica, lease, aims: None, state: Mutex::default() }
+    }
+
+    pub fn with_aims(self, aims: Option<Arc<Aims>>) -> Self {
+        Self { aims, ..self }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -60,12 +66,17 @@ impl Ledger {
     }
 
     pub(super) fn pid(&self) -> Option<Pid> {
-        self.state().life.as_ref().map(|life| life.process.pid())
+        self.life().map(|life| life.process.pid())
     }
 
-    /// Only a write that may be unfenced needs its version.
-    pub(super) fn wants_version(&self, call: &ApiCall) -> bool {
-        self.lease.is_some() && call.is_write() && !call.verb.starts_with("delete")
+    pub(super) fn life(&self) -> Option<Life> {
+        self.state().life.clone()
+    }
+
+    /// A write that may be unfenced needs its version, and a create that a fault may aim at its object's name.
+    pub(super) fn wants_metadata(&self, call: &ApiCall) -> bool {
+        let may_be_unfenced = self.lease.is_some() && !call.verb.starts_with("delete");
+        call.is_write() && (may_be_unfenced || (self.aims.is_some() && call.verb == "create"))
     }
 
     pub(super) fn begin_connecting(&self) -> Ticket {
@@ -101,9 +112,13 @@ impl Ledger {
         ticket
     }
 
-    pub(super) fn answered(&self, ticket: Ticket, status: u16, version: Option<u64>) {
+    pub(super) fn answered(&self, ticket: Ticket, status: u16, metadata: Metadata) {
         let mut state = self.state();
         let Some(mut request) = state.open.remove(&ticket) else { return };
+        let version = metadata.version.parse().ok().filter(|_| self.lease.is_some());
+        if let Some(call) = request.call.as_mut().filter(|call| call.name.is_empty()) {
+            call.name = metadata.name;
+        }
         let is_of_lease = request.call.as_ref().is_some_and(ApiCall::is_of_lease);
         state.lease_writes.extend(version.filter(|_| is_of_lease));
         if state.lease_writes.len() > KEPT_LEASE_WRITES {

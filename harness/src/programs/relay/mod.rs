@@ -2,13 +2,17 @@
 //!
 //! The relay listens on the replica's own node, at the `kubernetes` Service's address, and so feels every fault that
 //! the program would. It ends TLS and nothing above it: the bytes pass unchanged, and are only read on their way.
+//! Only where a fault may aim at single requests does a `Mediator` end HTTP too.
 
 mod api_call;
 mod connection;
 mod exchanges;
+mod held_watch;
 mod http1;
 mod http2;
 mod ledger;
+mod mediator;
+mod upstream;
 
 use std::{cell::RefCell, collections::HashSet, io, net::SocketAddr, rc::Rc, sync::Arc, thread};
 

@@ -74,6 +74,7 @@ impl Guest {
         }
         let lab = Rc::new(Attached::new(permit, found).await?);
         let run = Rc::new(RunContext {
+            aims: Default::default(),
             plan: order.plan.clone(),
             binaries: order.binaries.clone(),
             out: order.out.clone(),

@@ -27,13 +27,11 @@ use crate::{
 
 pub struct Built(Rc<Cluster>);
 
-/// How each program is started. With `slow_disks`, syncs can be delayed, at a small cost to each.
-fn component(
-    run: &Rc<RunContext>,
-    program: Program,
-    node: Node,
-    slow_disks: bool,
-) -> Result<Rc<dyn Component>> {
+/// How each program is started.
+fn component(run: &Rc<RunContext>, program: Program, node: Node, order: &Order) -> Result<Rc<dyn Component>> {
+    let slow_disks = order.backend.capabilities().slow_disks
+        && (run.plan.scenario.environment.fsync.is_some()
+            || order.may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
     let disk = || slow_disks.then(|| Disk::new(derive_seed(run.plan.seed(), &format!("disk {node}"))));
     let supervisor = |spec| Supervisor::new(run, program, node, spec);
     Ok(match program {
@@ -43,7 +41,7 @@ fn component(
         Program::KEEPALIVED => Rc::new(balancer::keepalived::Keepalived::new(run, node)?),
         Program::CONTROLLER_MANAGER => Rc::new(Controller::new(run, Tool::ControllerManager, node)?),
         Program::SCHEDULER => Rc::new(Controller::new(run, Tool::Scheduler, node)?),
-        Program::REPLICA => Rc::new(Replica::new(run, node)?),
+        Program::REPLICA => Rc::new(Replica::new(run, node, |program| order.may_aim_at(program))?),
         _ => bail!("chaos has no way to start {program}"),
     })
 }
@@ -71,12 +69,10 @@ impl Built {
             confined_to: None,
             loopback: Ipv4Addr::LOCALHOST.into(),
             recorder,
+            aims: Default::default(),
         });
         tracing::write_config(&run)?;
-        let slow_disks = order.backend.capabilities().slow_disks
-            && (plan.scenario.environment.fsync.is_some()
-                || order.may_have(|kind| matches!(kind, FaultKind::SlowDisk(_))));
-        let cluster = Cluster::new(&run, |program, node| component(&run, program, node, slow_disks))?;
+        let cluster = Cluster::new(&run, |program, node| component(&run, program, node, order))?;
         for supervisor in cluster.components().map(Component::supervisor).filter(|one| one.belongs()) {
             save_args(&run, supervisor)?;
         }

@@ -1,11 +1,14 @@
 //! The kinds of fault, and when one is injected. Each kind's keys are one file.
 
+mod aim;
+mod api_error;
 mod backup;
 mod defragment;
 mod dice;
 mod drop_connections;
 mod expire;
 mod freeze;
+mod hold_watch;
 mod kill;
 mod membership;
 mod move_leader;
@@ -18,6 +21,7 @@ mod restart;
 mod run;
 mod sequence;
 mod slow_disk;
+mod stale_list;
 
 use std::fmt;
 
@@ -25,9 +29,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub use self::{
-    backup::*, defragment::*, dice::*, drop_connections::*, expire::*, freeze::*, kill::*, membership::*,
-    move_leader::*, netem::*, partition::*, power_off::*, process::*, reload::*, restart::*, run::*,
-    sequence::*, slow_disk::*,
+    aim::*, api_error::*, backup::*, defragment::*, dice::*, drop_connections::*, expire::*, freeze::*,
+    hold_watch::*, kill::*, membership::*, move_leader::*, netem::*, partition::*, power_off::*, process::*,
+    reload::*, restart::*, run::*, sequence::*, slow_disk::*, stale_list::*,
 };
 use super::{
     Time, Topology,
@@ -47,6 +51,11 @@ trait FaultSpec {
     }
 
     fn check(&self, topology: &Topology) -> Checked;
+
+    /// For one that acts on a program's requests.
+    fn aim(&self) -> Option<Aim> {
+        None
+    }
 
     /// Random keys, for `chaos explore`. `None` where this cluster cannot have the fault that the dice show.
     fn draw(_dice: &Dice<'_>) -> Option<Drawn> {
@@ -71,6 +80,10 @@ macro_rules! kinds {
 
             pub fn lasts(&self) -> bool {
                 match self { $(Self::$kind(keys) => keys.lasts(),)* }
+            }
+
+            pub fn aim(&self) -> Option<Aim> {
+                match self { $(Self::$kind(keys) => FaultSpec::aim(keys),)* }
             }
 
             pub fn is_procedure(name: &str) -> bool {
@@ -134,6 +147,12 @@ kinds! {
     "restore" => Restore,
     /// Makes a certificate run out.
     "expire" => Expire,
+    /// Answers a program's requests with an error.
+    "api_error" => ApiError,
+    /// Keeps the events of a program's watches from it.
+    "hold_watch" => HoldWatch,
+    /// Has an apiserver that is behind serve a program's cached lists and watches.
+    "stale_list" => StaleList,
     /// Runs a command of your own.
     "run" => RunCommand,
     /// Plays faults one after another, each once the one before it is confirmed.
@@ -157,6 +176,11 @@ impl FaultKind {
         "expire",
     ];
 
+    /// Whether it may be over before it is healed, and still be whole.
+    pub fn ends_by_itself(&self) -> bool {
+        matches!(self, Self::ApiError(keys) if keys.count.is_some())
+    }
+
     /// Itself and the steps within it, each with the path of its keys. `parent` is the fault's own path.
     pub fn with_steps(&self, parent: &str) -> Vec<(String, &Self)> {
         let path = format!("{parent}/{}", self.name()).trim_start_matches('/').to_owned();
@@ -178,6 +202,9 @@ pub struct Fault {
     /// From the trial's start or, in a `sequence`, from the end of the step before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at: Time,
+    /// In place of `at`: the request of a program's that sets it off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub when: Option<When>,
     /// By default to the trial's end.
     #[serde(rename = "for", skip_serializing_if = "is_default")]
     pub length: Option<Time>,
@@ -194,13 +221,25 @@ impl Fault {
         );
         require(self.kind.lasts() || self.length.is_none(), "for", once)?;
         require(self.length != Some(Time::ZERO), "for", "a fault must last longer than 0s")?;
+        if let Some(when) = &self.when {
+            require(self.at.is_zero(), "when", "give `at` or `when`, not both")?;
+            require(self.every.is_none(), "every", "`when` names one request, so the fault cannot repeat")?;
+            under("when", when.aim().check(topology))?;
+        }
         under(name, self.kind.check(topology))
+    }
+
+    /// The programs whose requests it or its steps act on, or wait for.
+    pub fn aimed_at(&self) -> Vec<String> {
+        let aims = self.when.iter().map(When::aim).chain(self.kind.aim());
+        let steps = if let FaultKind::Sequence(Sequence(steps)) = &self.kind { &steps[..] } else { &[] };
+        aims.map(|aim| aim.program).chain(steps.iter().flat_map(Self::aimed_at)).collect()
     }
 }
 
 impl From<FaultKind> for Fault {
     fn from(kind: FaultKind) -> Self {
-        Self { kind, at: Time::ZERO, length: None, every: None }
+        Self { kind, at: Time::ZERO, when: None, length: None, every: None }
     }
 }
 
@@ -216,14 +255,16 @@ impl<'de> Deserialize<'de> for Fault {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fault, A::Error> {
-                let keys = [FaultKind::NAMES, &["at", "for", "every"]].concat();
+                let keys = [FaultKind::NAMES, &["at", "when", "for", "every"]].concat();
                 let mut kind = None::<FaultKind>;
                 let mut at = Time::ZERO;
+                let mut when = None;
                 let mut length = None;
                 let mut every = None;
                 while let Some(key) = map.next_key_seed(KeyAmong(&keys))? {
                     match (key.as_str(), &kind) {
                         ("at", _) => at = map.next_value()?,
+                        ("when", _) => when = map.next_value()?,
                         ("for", _) => length = map.next_value()?,
                         ("every", _) => every = map.next_value()?,
                         (name, None) => kind = Some(FaultKind::read(name, &mut map)?),
@@ -239,7 +280,7 @@ impl<'de> Deserialize<'de> for Fault {
                 let kind = kind.ok_or_else(|| {
                     de::Error::custom(format!("this fault has no kind\nchoose from: {kinds}"))
                 })?;
-                Ok(Fault { kind, at, length, every })
+                Ok(Fault { kind, at, when, length, every })
             }
         }
         deserializer.deserialize_map(Keys)

@@ -17,6 +17,11 @@ impl Shard {
         (0..most).all(|place| shards.iter().any(|&shard| Self::has(shard, place)))
     }
 
+    /// Whether the item with this name is this shard's, in a list that may differ a little from one machine to the next.
+    pub fn has_name(shard: Option<Self>, name: &str) -> bool {
+        Self::has(shard, (super::derive_seed(0, name) >> 32) as usize)
+    }
+
     /// Whether the item at this place in the whole list is this shard's.
     pub fn has(shard: Option<Self>, place: usize) -> bool {
         shard.is_none_or(|shard| place % shard.count + 1 == shard.index)

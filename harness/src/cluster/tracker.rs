@@ -1,0 +1,259 @@
+//! Follows every object of the cluster, whoever writes it: etcd says which have changed, and the API what they are now.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    rc::Rc,
+    sync::mpsc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::StatusCode;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::{task::JoinSet, time::sleep};
+
+use super::{Call, Cluster, REGISTRY, Resource, built_in_folder, gateway::KeyChange, name_of};
+use crate::history::{ChangeKind, Objects, Played};
+
+/// What tells of the work and is no part of it, and what the apiservers keep for themselves.
+const IGNORED: [&str; 9] = [
+    "events/",
+    "leases/",
+    "masterleases/",
+    "peerserverleases/",
+    "ranges/",
+    "ipaddresses/",
+    "flowschemas/",
+    "prioritylevelconfigurations/",
+    "configmaps/chaos/chaos-health-",
+];
+const AT_ONCE: usize = 16;
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Tracker {
+    cluster: Rc<Cluster>,
+    changes: mpsc::Receiver<KeyChange>,
+    _watch: JoinSet<()>,
+    /// By their folders in etcd. A folder that was looked for in vain has None.
+    resources: BTreeMap<String, Option<Resource>>,
+    /// Changes up to this revision are past.
+    since: u64,
+    /// What there was at the origin, and which of that the history has.
+    originals: Objects,
+    recorded: HashSet<String>,
+    /// What has changed since. What is still to be read has its path.
+    current: Objects,
+    unread: BTreeMap<String, String>,
+    exists: BTreeMap<String, bool>,
+}
+
+/// An object before and after, where null is none.
+pub struct Update {
+    pub name: String,
+    pub before: Value,
+    pub after: Value,
+}
+
+/// As the history has it, such as `Deployment.apps default/web`.
+fn full_name(resource: &Resource, namespace: &str, name: &str) -> String {
+    let Resource { kind, group, .. } = resource;
+    let dot = if group.is_empty() { "" } else { "." };
+    let slash = if namespace.is_empty() { "" } else { "/" };
+    format!("{kind}{dot}{group} {namespace}{slash}{name}")
+}
+
+/// What is worth keeping of it. A Secret's values are not kept, only their digests.
+fn trimmed(name: &str, mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| key != "kind" && key != "apiVersion");
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.shift_remove("managedFields");
+    }
+    if name.starts_with("Secret ") {
+        for pointer in ["/data", "/metadata/annotations"] {
+            for value in object
+                .pointer_mut(pointer)
+                .and_then(Value::as_object_mut)
+                .into_iter()
+                .flat_map(|all| all.values_mut())
+            {
+                let digest: String =
+                    Sha256::digest(value.to_string())[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+                *value = format!("(digest {digest})").into();
+            }
+        }
+    }
+    object
+}
+
+impl Tracker {
+    pub async fn start(cluster: &Rc<Cluster>) -> Result<Self> {
+        let (_, since) = cluster.gateway().await?.keys(REGISTRY).await?;
+        let (sender, changes) = mpsc::channel();
+        let mut watch = JoinSet::new();
+        let followed = cluster.clone();
+        watch.spawn_local(async move {
+            let mut heard = since;
+            loop {
+                if let Ok(gateway) = followed.gateway().await {
+                    let from = heard;
+                    let hear = |change: KeyChange| {
+                        heard = change.revision;
+                        let _ = sender.send(change);
+                    };
+                    let _ = gateway.watch(REGISTRY, from, hear).await;
+                }
+                sleep(PAUSE).await;
+            }
+        });
+        let (resources, originals, recorded, current, unread, exists) = Default::default();
+        let cluster = cluster.clone();
+        Ok(Self {
+            cluster,
+            changes,
+            _watch: watch,
+            resources,
+            since,
+            originals,
+            recorded,
+            current,
+            unread,
+            exists,
+        })
+    }
+
+    /// What there is now is what later changes are changes to.
+    pub async fn set_origin(&mut self) -> Result<()> {
+        let (keys, revision) = self.cluster.gateway().await?.keys(REGISTRY).await?;
+        let mut resources = BTreeMap::new();
+        for key in keys {
+            resources.extend(self.locate(&key.key).await?.map(|(resource, ..)| (resource.path(), resource)));
+        }
+        for (path, resource) in resources {
+            // One that needs a program's conversion webhook cannot be read while that is down.
+            let Ok(mut list) = self.cluster.call(&Call::get(path)).await.and_then(|reply| reply.json())
+            else {
+                continue;
+            };
+            for object in list["items"].as_array_mut().into_iter().flatten() {
+                let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+                let name = full_name(&resource, namespace, name_of(object));
+                self.originals.insert(name.clone(), trimmed(&name, object.take()));
+            }
+        }
+        self.go_back(revision);
+        Ok(())
+    }
+
+    /// At this revision all is as it was at the origin.
+    pub fn go_back(&mut self, revision: u64) {
+        self.since = revision;
+        self.current.clear();
+        self.unread.clear();
+        self.exists.clear();
+    }
+
+    /// A key's resource, namespace and name. None for one that is not followed.
+    async fn locate(&mut self, key: &str) -> Result<Option<(Resource, String, String)>> {
+        let key = key.strip_prefix(REGISTRY).unwrap_or(key);
+        if IGNORED.iter().any(|prefix| key.starts_with(prefix)) {
+            return Ok(None);
+        }
+        let ends: Vec<usize> = key.match_indices('/').map(|(end, _)| end).take(2).collect();
+        let Some(&longest) = ends.last() else { return Ok(None) };
+        if !ends.iter().any(|&end| self.resources.contains_key(&key[..end])) {
+            self.resources.insert(key[..longest].to_owned(), None);
+            self.discover().await?;
+        }
+        let found = ends
+            .iter()
+            .rev()
+            .find_map(|&end| Some((self.resources.get(&key[..end])?.clone()?, &key[end + 1..])));
+        let Some((resource, rest)) = found else { return Ok(None) };
+        let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
+        // The harness writes the Pod of a replica, with the count of its restarts.
+        let is_replica =
+            name.parse().is_ok_and(|node| self.cluster.run.plan.topology.replica_of(node).is_some());
+        Ok((resource.plural != "pods" || !is_replica)
+            .then(|| (resource, namespace.to_owned(), name.to_owned())))
+    }
+
+    async fn discover(&mut self) -> Result<()> {
+        for resource in self.cluster.resources().await?.into_iter().rev() {
+            let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");
+            if is_built_in {
+                self.resources.insert(built_in_folder(&resource.plural).to_owned(), Some(resource.clone()));
+            }
+            self.resources.insert(format!("{}/{}", resource.group, resource.plural), Some(resource));
+        }
+        Ok(())
+    }
+
+    /// Records the changes since it was last asked, and reads those objects. After an error they are still to be read.
+    pub async fn refresh(&mut self) -> Result<Vec<Update>> {
+        let recorder = self.cluster.run.recorder.clone();
+        while let Ok(change) = self.changes.try_recv() {
+            if change.revision <= self.since {
+                continue;
+            }
+            let Some((resource, namespace, name)) = self.locate(&change.key).await? else { continue };
+            let path = resource.object(&namespace, &name);
+            let name = full_name(&resource, &namespace, &name);
+            let original = self.originals.get(&name);
+            if let Some(object) = original.filter(|_| self.recorded.insert(name.clone())) {
+                recorder.played(Played::Original { name: name.clone(), object: object.clone() });
+            }
+            let how =
+                match self.exists.insert(name.clone(), !change.is_deletion).unwrap_or(original.is_some()) {
+                    _ if change.is_deletion => ChangeKind::Deleted,
+                    true => ChangeKind::Updated,
+                    false => ChangeKind::Created,
+                };
+            recorder.played(Played::Changed { resource: resource.plural, object: name.clone(), how });
+            self.unread.insert(name, path);
+        }
+        let read = async |(name, path): (&String, &String)| {
+            let reply = self.cluster.call(&Call::get(path)).await?;
+            let after = if reply.status == StatusCode::NOT_FOUND {
+                Value::Null
+            } else {
+                trimmed(name, reply.json()?)
+            };
+            let before = self.current.get(name).or(self.originals.get(name)).cloned().unwrap_or_default();
+            anyhow::Ok(Update { name: name.clone(), before, after })
+        };
+        let updates: Vec<Update> =
+            stream::iter(&self.unread).map(read).buffered(AT_ONCE).try_collect().await?;
+        self.unread.clear();
+        self.current.extend(updates.iter().map(|update| (update.name.clone(), update.after.clone())));
+        Ok(updates)
+    }
+
+    /// Those that have changed since the origin. Where no garbage collector runs, what it would take counts as gone.
+    pub fn objects(&self) -> Objects {
+        let mut objects = self.current.clone();
+        while !self.cluster.run.plan.scenario.cluster.controllers {
+            let untouched = self.originals.iter().filter(|(name, _)| !objects.contains_key(*name));
+            let all = objects.iter().chain(untouched);
+            let uids: BTreeSet<&str> =
+                all.filter_map(|(_, object)| object["metadata"]["uid"].as_str()).collect();
+            let is_orphan = |(_, object): &(&String, &Value)| {
+                let owners = object["metadata"]["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
+                let has_finalizer = object["metadata"]["finalizers"].is_array();
+                let is_gone = |owner: &Value| !uids.contains(owner["uid"].as_str().unwrap_or_default());
+                !owners.is_empty() && !has_finalizer && owners.iter().all(is_gone)
+            };
+            let orphans: Vec<String> =
+                objects.iter().filter(is_orphan).map(|(name, _)| name.clone()).collect();
+            if orphans.is_empty() {
+                break;
+            }
+            objects.extend(orphans.into_iter().map(|name| (name, Value::Null)));
+        }
+        objects.retain(|name, object| !object.is_null() || self.originals.contains_key(name));
+        objects
+    }
+}

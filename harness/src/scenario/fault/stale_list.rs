@@ -1,0 +1,32 @@
+//! The keys of `stale_list`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Aim, FaultSpec};
+use crate::scenario::{Topology, is_default, rule::Checked};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StaleList {
+    pub program: String,
+    /// By default all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resource: Option<String>,
+}
+
+impl StaleList {
+    pub fn aim(&self) -> Aim {
+        Aim::of(&self.program, self.resource.as_ref())
+    }
+}
+
+impl FaultSpec for StaleList {
+    fn check(&self, topology: &Topology) -> Checked {
+        self.aim().check(topology)
+    }
+
+    fn aim(&self) -> Option<Aim> {
+        Some(Self::aim(self))
+    }
+}
