@@ -111,16 +111,22 @@ programs() {
 
 # How long a program is blind after its connections have gone silent, recorded and not.
 blind() {
-  local program record seconds
-  for program in kopf client-go; do
+  local pair program way seconds options
+  for pair in kopf:operator client-go:kcm; do
+    program=${pair%:*}
     seconds=()
-    for record in true false; do
-      run "blind/$program-$record" "harness/tests/fixtures/programs/$program.yaml" --set "record=$record"
-      holds "$program with record=$record, the exit code" $? -eq 0
-      seconds+=("$(summary "blind/$program-$record" 'round(s["loads"]["edits"]["latency.max"])')")
+    for way in bare recorded aimed; do
+      case $way in
+        bare) options=(--set record=false) ;;
+        recorded) options=() ;;
+        aimed) options=(--set "aimed=[{hold_watch: {program: ${pair#*:}}, for: 2s}]") ;;
+      esac
+      run "blind/$program-$way" "harness/tests/fixtures/programs/$program.yaml" "${options[@]}"
+      holds "$program, $way, the exit code" $? -eq 0
+      seconds+=("$(summary "blind/$program-$way" 'round(s["loads"]["edits"]["latency.max"])')")
+      holds "$program, $way, was blind for ${seconds[-1]} s; the difference from bare" \
+        "$((seconds[0] > seconds[-1] ? seconds[0] - seconds[-1] : seconds[-1] - seconds[0]))" -le 3
     done
-    holds "$program was blind for ${seconds[0]} s recorded and ${seconds[1]} s not; the difference" \
-      "$((seconds[0] > seconds[1] ? seconds[0] - seconds[1] : seconds[1] - seconds[0]))" -le 3
   done
 }
 
@@ -128,7 +134,36 @@ blind() {
 answer() { python3 -c 'import json, sys; a = json.load(open(sys.argv[1])); print(eval(sys.argv[2]))' "$root/$1/answer.json" "$2"; }
 
 # ask NAME COMMAND ARGUMENT...: one study into $root/NAME.
-ask() { "$chaos" "${@:2}" --out "$root/$1" 2>"$root/$1.log"; }
+ask() { mkdir -p "$(dirname "$root/$1")" && "$chaos" "${@:2}" --out "$root/$1" 2>"$root/$1.log"; }
+
+planted() {
+  local file=harness/tests/fixtures/hunt/planted.yaml bug number failures
+  ask planted/none hunt "$file" >/dev/null
+  holds "with no bug, the exit code" $? -eq 0
+  holds "with no bug, the plans that did not pass" "$(answer planted/none 'a["planned"] - a["passed"]')" -eq 0
+  for bug in crash lost_answer error stale_list missed_events; do
+    ask "planted/$bug" hunt "$file" --set "bug=$bug" --patterns "$bug" >/dev/null
+    holds "with the bug $bug, the exit code" $? -eq 1
+    failures=0
+    for number in $(seq 5); do
+      run "planted/$bug-$number" "$(answer "planted/$bug" 'a["findings"][0]["scenario"]')"
+      (($? == 1)) && grep -q "With the faults" "$root/planted/$bug-$number.log" && ((++failures))
+    done
+    holds "of 5 runs of its scenario, those that failed" "$failures" -eq 5
+  done
+}
+
+# Neither program is known to have a bug that these workloads could show, so any finding is to be read.
+hunts() {
+  local name
+  for name in controller-manager kopf; do
+    ask "hunts/$name" hunt "harness/tests/fixtures/hunt/$name.yaml" --budget 1h >/dev/null
+    holds "$name, the exit code" $? -eq 0
+    holds "$name, the plans" "$(answer "hunts/$name" 'a["plans"]')" -gt 20
+  done
+  holds "weaker findings of further pods after a stale list" \
+    "$(answer hunts/controller-manager 'sum(w["pattern"] == "stale_list" and "Pod" in w["difference"] for w in a["weaker"])')" -gt 0
+}
 
 incidents() {
   local file name number right
@@ -266,7 +301,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind incidents edges weakness presets addresses life relists causes unrelated split slow_tests public_files fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind planted hunts incidents edges weakness presets addresses life relists causes unrelated split slow_tests public_files fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

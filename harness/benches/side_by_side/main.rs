@@ -2,6 +2,7 @@
 
 mod client;
 mod delay;
+mod hunt;
 mod large_lab;
 mod observing;
 mod relay;
@@ -53,6 +54,10 @@ fn main() {
     if wants("observing") {
         println!("\nobserving");
         observing::compare();
+    }
+    if wants("hunt") {
+        println!("\nhunt");
+        hunt::measure();
     }
     if wants("run") {
         println!("\nrun");

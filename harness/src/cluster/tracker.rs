@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{Call, Cluster, REGISTRY, Resource, built_in_folder, gateway::KeyChange, name_of};
-use crate::history::{ChangeKind, Objects, Played};
+use crate::history::{ChangeKind, Event, Micros, Objects, Played};
 
 /// What tells of the work and is no part of it, and what the apiservers keep for themselves.
 const IGNORED: [&str; 9] = [
@@ -34,7 +34,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Tracker {
     cluster: Rc<Cluster>,
-    changes: mpsc::Receiver<KeyChange>,
+    changes: mpsc::Receiver<(Micros, KeyChange)>,
     _watch: JoinSet<()>,
     /// By their folders in etcd. A folder that was looked for in vain has None.
     resources: BTreeMap<String, Option<Resource>>,
@@ -102,7 +102,7 @@ impl Tracker {
                     let from = heard;
                     let hear = |change: KeyChange| {
                         heard = change.revision;
-                        let _ = sender.send(change);
+                        let _ = sender.send((followed.run.recorder.now(), change));
                     };
                     let _ = gateway.watch(REGISTRY, from, hear).await;
                 }
@@ -195,7 +195,7 @@ impl Tracker {
     /// Records the changes since it was last asked, and reads those objects. After an error they are still to be read.
     pub async fn refresh(&mut self) -> Result<Vec<Update>> {
         let recorder = self.cluster.run.recorder.clone();
-        while let Ok(change) = self.changes.try_recv() {
+        while let Ok((t, change)) = self.changes.try_recv() {
             if change.revision <= self.since {
                 continue;
             }
@@ -212,7 +212,8 @@ impl Tracker {
                     true => ChangeKind::Updated,
                     false => ChangeKind::Created,
                 };
-            recorder.played(Played::Changed { resource: resource.plural, object: name.clone(), how });
+            let what = Played::Changed { resource: resource.plural, object: name.clone(), how };
+            recorder.record(Event::Workload { t, what, critical: true });
             self.unread.insert(name, path);
         }
         let read = async |(name, path): (&String, &String)| {

@@ -75,7 +75,8 @@ impl Page {
 
     pub fn text(&self) -> String {
         let table = if self.table.rows.is_empty() { Vec::new() } else { terminal::lines(&self.table) };
-        let headline = [String::new(), style(one_line(&self.headline)).bold().to_string()];
+        let gap = (!table.is_empty()).then(String::new);
+        let headline = gap.into_iter().chain([style(one_line(&self.headline)).bold().to_string()]);
         let notes = self.notes.iter().flat_map(|note| terminal::bullet(note));
         let sections = self.sections.iter().flat_map(Section::lines);
         sections.chain(table).chain(headline).chain(notes).map(|line| line + "\n").collect()

@@ -84,23 +84,20 @@ fn workload(scenario: &Scenario, topology: &Topology) -> Checked {
     if workload.is_empty() && !scenario.plays_workload() {
         return Ok(());
     }
-    let message = "a hunt needs a `workload`, and `programs`\n`chaos init my-controller` writes an example";
-    require(!scenario.plain_steps().is_empty(), "workload", message)?;
-    require(
-        phases.len() == 1 || !scenario.plays_workload(),
-        "phases",
-        "no phase goes with the workload's own",
-    )?;
-    let message = format!("a workload has at most {MAX_WORKLOAD_STEPS} steps");
-    require(workload.len() <= MAX_WORKLOAD_STEPS, "workload", message)?;
-    let message = "a workload needs one of `programs` that is recorded, and is no job";
-    require(programs.values().any(UserProgram::can_be_hunted), "workload", message)?;
     for (index, step) in workload.iter().enumerate() {
         let message = "`chaos run` plays the phases of a scenario that has some, so this would never happen\n\
             remove `phases`, or put the fault in one";
         let is_played = require(step.is_plain() || scenario.plays_workload(), "", message);
         under(format!("workload/{index}"), step.check(topology).and(is_played))?;
     }
+    let message = "a hunt needs a `workload`, and `programs`\n`chaos init my-controller` writes an example";
+    require(!scenario.plain_steps().is_empty(), "workload", message)?;
+    let stands_in = matches!(&phases[..], [only] if only.faults.is_empty() && only.verify.is_empty());
+    require(stands_in || !scenario.plays_workload(), "phases", "no phase goes with the workload's own")?;
+    let message = format!("a workload has at most {MAX_WORKLOAD_STEPS} steps");
+    require(workload.len() <= MAX_WORKLOAD_STEPS, "workload", message)?;
+    let message = "a workload needs one of `programs` that is recorded, and is no job";
+    require(programs.values().any(UserProgram::can_be_hunted), "workload", message)?;
     Ok(())
 }
 

@@ -11,6 +11,7 @@ mod engine;
 mod external;
 mod faults;
 mod hosts;
+mod hunt;
 mod kinds;
 mod life;
 mod main_job;

@@ -138,7 +138,7 @@ fn the_schema_and_the_reference_know_every_key_and_metric() {
             .iter()
             .all(|key| found.contains(&key.to_string()))
     );
-    let docs: String = ["scenarios", "checks", "your-program", "life"]
+    let docs: String = ["scenarios", "checks", "your-program", "life", "hunt"]
         .map(|page| fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap())
         .concat();
     let metrics = chaos::scenario::Metric::all()

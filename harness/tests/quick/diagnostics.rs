@@ -18,6 +18,9 @@ fn fault(text: &str) -> String {
 fn each_mistake_is_explained() {
     let top = |text: &str| format!("{text}\n{PHASE}");
     let check = |text: &str| format!("phases:\n  - for: 5s\n    checks: [{text}]\n");
+    let aimed =
+        |keys: &str, text: &str| format!("programs: {{op: {{command: [sh], {keys}}}}}\n{}", fault(text));
+    let workload = |step: &str| format!("programs: {{op: {{command: [sh]}}}}\nworkload:\n  - {step}");
     let scenarios = [
         String::new(),
         top("cluster: {contol_planes: 3}"),
@@ -82,6 +85,21 @@ fn each_mistake_is_explained() {
         top("verify: [no-such-command]"),
         fault("kill: {node: cp1, wipe: true}"),
         fault("{power_off: {node: cp1, for_good: true}, for: 1s}"),
+        aimed("", "api_error: {program: opp}"),
+        aimed("", "api_error: {program: op, verb: get, status: 404}"),
+        aimed("", "api_error: {program: op, status: 429, applied: true}"),
+        aimed("", "hold_watch: {program: op, resource: Pod}"),
+        aimed("record: false", "stale_list: {program: op}"),
+        aimed("", "{kill: {node: op}, when: {program: op, verb: post}}"),
+        aimed("", "{kill: {node: op}, when: {program: op}, at: 1s}"),
+        "workload: [run: [sh]]".to_owned(),
+        workload("{run: [sh], heal: all}"),
+        workload("delete: missing.yaml"),
+        workload("run: [no-such-command]"),
+        workload("wait: {resource: a}"),
+        workload("wait: {resource: widgets/a, until: status.ready}"),
+        workload("run: [sh]\nhunt: {mask: [Widget.status]}"),
+        top(&workload("run: [sh]\n  - inject: {kill: {node: op}}")),
     ];
     let mut all: String = scenarios.iter().map(|scenario| refusal(scenario, &[]) + "\n").collect();
     let with_var = top("vars: {rtt: 1ms}\nenvironment: {peer_rtt: $rtt}");

@@ -47,6 +47,10 @@ impl Exploration {
             return Err(Problem::explained(why).in_file("--faults", ""));
         }
         let scenario = &base.plan.scenario;
+        if scenario.plays_workload() {
+            let problem = Problem::new("this scenario has no phases to put faults in");
+            return Err(problem.hint("for its workload, use `chaos hunt`").in_file(&base.source.label, ""));
+        }
         if schedule::draw(scenario, &self.within(capabilities), 0).faults().next().is_some() {
             return Ok(());
         }

@@ -4,6 +4,7 @@ use crate::{
     judge::{
         Verdict::*,
         story::{Story, process},
+        workload::stories as plays,
     },
     scenario::Metric,
 };
@@ -24,6 +25,11 @@ fn eventful(check: &str) -> Story {
         scenario["phases"][0]["faults"] =
             json!([{"restart": {"node": "cp1", "process": "etcd", "args": ["--x"]}}]);
         story.failed_upgrade(10.0);
+    }
+    if check.starts_with("workload") || check == "requests > 0" {
+        story.0[0]["scenario"]["phases"][0]["is_workload"] = json!(true);
+        plays::play(plays::learn(&mut story), plays::WRONG);
+        plays::play(&mut story, plays::Telling { extra_creates: 1, ..plays::FAULTED });
     }
     let exit = json!({"status": 1, "last_words": []});
     let watch = |what| json!({"load": "w", "watcher": 0, "node": "cp1", "what": what});
@@ -99,7 +105,7 @@ fn each_standing_check_fails_on_a_history_that_deserves_it() {
         json!({"config": "x", "starts": [big(1000), big(2000)], "limit": 1 << 30, "cap": null}),
     );
     let standing: Vec<_> = story.end().judge().0.checks.into_iter().filter(|check| check.standing).collect();
-    assert_eq!(standing.len(), 17);
+    assert_eq!(standing.len(), 18);
     standing.iter().for_each(|check| assert_eq!(check.verdict, Fail, "{check:?}"));
 }
 

@@ -80,6 +80,20 @@ impl Look<'_> {
         }
     }
 
+    /// Whether one bug is likely to be behind both. In another pattern, the very same objects must be wrong.
+    fn is_like(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(Self::root);
+        let places = |look: &Self| -> Vec<(String, Option<String>)> {
+            let differences = look.trouble().into_iter().flat_map(|trouble| &trouble.differences);
+            differences.map(|one| (one.object.clone(), one.field.clone())).collect()
+        };
+        if self.plan.pattern == other.plan.pattern {
+            self.is_churn() == other.is_churn() && (own.is_subset(&others) || own.is_superset(&others))
+        } else {
+            own == others && places(self) == places(other)
+        }
+    }
+
     fn is_churn(&self) -> bool {
         matches!(self.outcome, Outcome::Churn(_))
     }
@@ -170,14 +184,17 @@ impl<'a> Hunted<'a> {
 
     /// Those of the plans that stand so, grouped by what went wrong.
     pub fn findings(&'a self, standing: Standing) -> Vec<Finding<'a>> {
-        let mut groups = IndexMap::<_, Vec<&Look<'_>>>::new();
+        let mut groups = Vec::<Vec<&Look<'_>>>::new();
         for look in self
             .plans
             .keys()
             .filter(|plan| self.standing(plan) == standing)
             .filter_map(|plan| self.telling(plan))
         {
-            groups.entry((look.is_churn(), look.root())).or_default().push(look);
+            match groups.iter_mut().find(|group| group[0].is_like(look)) {
+                Some(group) => group.push(look),
+                None => groups.push(vec![look]),
+            }
         }
         let finding = |mut looks: Vec<&'a Look<'a>>| {
             let times = |look: &Look<'_>| {
@@ -191,6 +208,6 @@ impl<'a> Hunted<'a> {
             looks.sort_by_key(|look| (times(look).1 - times(look).0, look.play.is_quick));
             Finding { times: times(looks[0]), looks }
         };
-        groups.into_values().map(finding).collect()
+        groups.into_iter().map(finding).collect()
     }
 }

@@ -25,9 +25,14 @@ pub use self::{
     reference::{LEARNING_PLAYS, Reference},
 };
 use crate::{
-    history::{ChangeKind, Event, Micros, Objects, Obstacle, PlanName, Played, ProgramRequest},
+    history::{ChangeKind, Event, Micros, Objects, Obstacle, PlanName, Played, ProgramRequest, quote},
     scenario::Scenario,
 };
+
+/// By then the run has heard from etcd of a write that was answered.
+const HEARD: Micros = Micros(250_000);
+/// Of the programs' log, beside a failure with no fault.
+const LOG_LINES: usize = 10;
 
 pub struct Plays {
     pub scenario: Rc<Scenario>,
@@ -142,13 +147,18 @@ impl Plays {
     /// Why nothing can be concluded from the plays with faults, or from the later of them.
     pub fn failure(&self) -> Option<String> {
         let plays = self.fault_free();
-        if let Some(stuck) = plays.iter().find_map(|play| play.stuck.as_ref()) {
-            return Some(format!("With no fault, {}", stuck.told(&self.scenario)));
+        if let Some((play, stuck)) = plays.iter().find_map(|play| Some((play, play.stuck.as_ref()?))) {
+            let told = stuck.told(&self.scenario);
+            let log =
+                play.ending.as_ref().filter(|_| !told.contains('\n')).map_or(&[][..], |ending| &ending.log);
+            return Some(format!(
+                "With no fault, {told}{}",
+                quote(&log[log.len().saturating_sub(LOG_LINES)..])
+            ));
         }
-        let is_work = |(step, request): &(usize, ProgramRequest)| *step > 0 && plans::is_effective(request);
-        if plays.iter().any(|play| !play.requests.iter().any(is_work)) {
+        if plays.iter().any(|play| !play.has_work()) {
             return Some(
-                "With no fault, the program wrote nothing in answer to the workload, Events and Leases aside. If it is only \
+                "With no fault, the program changed nothing in answer to the workload, Events and Leases aside. If it is only \
                  slow, `wait` for its work, or raise `hunt.quiet`."
                     .to_owned(),
             );
@@ -165,6 +175,16 @@ impl Plays {
 impl Play {
     pub fn has_faults(&self) -> bool {
         !self.steps.is_empty()
+    }
+
+    /// Whether the program wrote in some step, and an object of that resource changed then.
+    fn has_work(&self) -> bool {
+        let writes = self.requests.iter().filter(|(step, request)| *step > 0 && plans::is_effective(request));
+        writes.filter_map(|(_, request)| Some((request, request.call.as_ref()?))).any(|(request, call)| {
+            let mut changes =
+                self.changes.iter().filter(|change| (request.due..=request.t + HEARD).contains(&change.t));
+            changes.any(|change| call.resource.split('/').next() == Some(&change.resource))
+        })
     }
 
     pub fn is_stuck(&self) -> bool {

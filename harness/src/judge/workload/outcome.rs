@@ -83,10 +83,7 @@ impl Plays {
                     0 => String::new(),
                     more => format!(", with {}", words::count(more, "more difference")),
                 };
-                (
-                    rest.t,
-                    format!("after {}, {}{more}.", step_title(&self.scenario, rest.step), differences[0]),
-                )
+                (rest.t, format!("{}{more}, as of step {}.", differences[0], rest.step))
             }
         };
         Some((t, Trouble { text, differences, root }))

@@ -85,14 +85,14 @@ impl Activity {
             Event::ProgramRequest(request) => {
                 let Some(call) = &request.call else { return };
                 let watched = self.watching.entry(request.replica).or_default();
-                watched.extend((call.verb == "watch").then(|| call.resource.clone()));
+                let is_renewal = call.verb == "watch" && !watched.insert(call.resource.clone());
                 if call.is_of_lease() && call.is_write() && !call.name.is_empty() {
                     self.leases.insert((call.namespace.clone(), call.name.clone()));
                 }
                 if request.status.is_some_and(|status| !is_program_error(status)) {
                     self.unretried.retain(|failed| !is_retry(call, failed));
                 }
-                if !call.is_bookkeeping() && self.seen.insert((call.clone(), request.status)) {
+                if !call.is_bookkeeping() && !is_renewal && self.seen.insert((call.clone(), request.status)) {
                     self.gap = self.gap.max(request.t - self.last);
                     self.touch(request.t);
                 }
