@@ -84,7 +84,7 @@ fn a_hunt_finds_the_examples_bug_and_its_scenario_fails() {
     contains(&place.read("hunt/junit.xml"), "<failure message=\"found: If `operator` is killed just after");
     let mut browser = Browser::open(&place.0.join("hunt/report.html"));
     let page = browser.evaluate("document.body.textContent");
-    for text in ["FAULT SIGKILL to operator-1", "publishing sign", "not played"] {
+    for text in ["FAULT SIGKILL", "publishing sign", "not played"] {
         contains(page.as_str().unwrap(), text);
     }
     assert!(browser.complaints().is_empty());
@@ -109,7 +109,7 @@ fn slow_two_shards_of_a_hunt_carry_on_after_ctrl_c_and_pass_the_mended_example()
         || std::fs::read_to_string(place.0.join("shards/1/runs/0001/history.jsonl")).unwrap_or_default();
     wait_until("the second plan begins", || history().matches("\"began\"").count() > 4);
     killpg(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-    Ended::from(child.wait_with_output().unwrap()).exits(130).prints("No finding in 1 of");
+    Ended::from(child.wait_with_output().unwrap()).exits(130).prints("No finding, with 1 of");
     assert!(!place.chaos(&hunt("1/2", "shards/1")).exits(0).stderr.contains("   1 passed"));
     place.chaos(&["report", "shards"]).exits(3).prints("a shard is missing");
     place.chaos(&hunt("2/2", "shards/2")).exits(0);

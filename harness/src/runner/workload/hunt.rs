@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Manner, Player, origin::Origin};
 use crate::{
     history::{Pattern, PlanName, Played},
-    judge::workload::{HuntPlan, Hunted, Next, Outcome},
+    judge::{
+        words,
+        workload::{HuntPlan, Hunted, Next, Outcome},
+    },
     scenario::Shard,
 };
 
@@ -26,7 +29,10 @@ pub struct HuntOrder {
 
 impl Player<'_> {
     pub(super) async fn hunt(&mut self, origin: &mut Origin, order: &HuntOrder) -> Result<()> {
-        let (mut plans, left_out) = self.plays.plans();
+        let (mut plans, mut left_out) = self.plays.plans();
+        let asked = words::list(order.patterns.iter().map(|pattern| format!("`{pattern}`")));
+        left_out
+            .extend((!asked.is_empty()).then(|| format!("All patterns but {asked}, as `--patterns` asks.")));
         plans.retain(|plan| order.patterns.is_empty() || order.patterns.contains(&plan.name.pattern));
         self.recorder.played(Played::Planned {
             plans: plans.iter().map(|plan| plan.name.clone()).collect(),

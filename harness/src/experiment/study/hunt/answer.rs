@@ -104,10 +104,10 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
     let found = save(Standing::Found)?;
     let weaker = save(Standing::Weaker)?;
 
-    let of_plans = format!("{played} of {}", words::count(standings.len(), "plan"));
+    let of_plans = format!("{played} of {} played", words::count(standings.len(), "plan"));
     let (verdict, headline) = match failures.first() {
         _ if !found.is_empty() => {
-            (Verdict::Fail, format!("{} in {of_plans}.", words::count(found.len(), "finding")))
+            (Verdict::Fail, format!("{}, with {of_plans}.", words::count(found.len(), "finding")))
         }
         Some(_) if played == 0 => (Verdict::Inconclusive, "Nothing was hunted.".to_owned()),
         _ if hunted.plans.is_empty() => {
@@ -115,7 +115,7 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         }
         _ if !failures.is_empty() || !is_complete || count(Standing::Suspect) > 0 => (
             Verdict::Inconclusive,
-            format!("No finding in {of_plans}, but the hunt did not end as it should."),
+            format!("No finding, with {of_plans}, but the hunt did not end as it should."),
         ),
         _ if 2 * unfired > played => (
             Verdict::Inconclusive,
@@ -123,7 +123,7 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
                 "No finding, but in {unfired} of the {played} plans that were played the fault did not come about."
             ),
         ),
-        _ => (Verdict::Pass, format!("No finding in {of_plans}.")),
+        _ => (Verdict::Pass, format!("No finding, with {of_plans}.")),
     };
     let tell = |standing: Standing, rest: &str| {
         (count(standing) > 0).then(|| format!("{} {rest}", words::count(count(standing), "plan")))
@@ -146,7 +146,11 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
     let varying: BTreeSet<String> = all_plays().flat_map(|plays| plays.reference().varying()).collect();
     let what_came = |plan: &PlanName| hunted.telling(plan).map_or(plan.text.clone(), sentence);
     let every_plan = standings.iter().map(|(plan, standing)| {
-        vec![plan.pattern.to_string(), standing.name().to_owned(), what_came(plan).lines().take(1).collect()]
+        vec![
+            plan.pattern.to_string(),
+            standing.name().to_owned(),
+            what_came(plan).lines().take(1).collect::<String>().replace('`', ""),
+        ]
     });
     let every_plan = Table::new(&["pattern", "result", "plan"], 3, every_plan)
         .coloured(1, standings.iter().map(|(_, standing)| Some(verdict_of(*standing))));
@@ -162,13 +166,18 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
     if !standings.is_empty() {
         sections.push(Section::aside("Every plan", Vec::new(), Some(every_plan)));
     }
-    if !varying.is_empty() {
-        let fields = words::list(varying.iter().map(|field| format!("`{field}`")));
-        sections.push(Section::aside(
-            "Not compared",
-            vec![format!("These vary with no fault: {fields}.")],
-            None,
-        ));
+    let masks: BTreeSet<String> =
+        all_plays().flat_map(|plays| &plays.scenario.hunt.mask).map(ToString::to_string).collect();
+    let uncompared = [("These vary with no fault", &varying), ("These are masked", &masks)];
+    let uncompared: Vec<String> = uncompared
+        .into_iter()
+        .filter(|(_, fields)| !fields.is_empty())
+        .map(|(why, fields)| {
+            format!("{why}: {}.", words::list(fields.iter().map(|field| format!("`{field}`"))))
+        })
+        .collect();
+    if !uncompared.is_empty() {
+        sections.push(Section::aside("Not compared", uncompared, None));
     }
     let page = Page {
         title: format!("Hunt in {}", manifest.scenario),
@@ -226,7 +235,14 @@ fn coverage(standings: &[(&PlanName, Standing)]) -> Table {
     };
     let heads: Vec<&str> =
         ["pattern", "plans"].into_iter().chain(shown.iter().map(|standing| standing.name())).collect();
-    Table::new(&heads, 1, Pattern::ALL.into_iter().filter(|_| !standings.is_empty()).map(row))
+    Table::new(
+        &heads,
+        1,
+        Pattern::ALL
+            .into_iter()
+            .filter(|pattern| standings.iter().any(|(plan, _)| plan.pattern == *pattern))
+            .map(row),
+    )
 }
 
 impl<'a> Saved<'a> {
