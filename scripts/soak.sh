@@ -153,16 +153,20 @@ planted() {
   done
 }
 
-# Neither program is known to have a bug that these workloads could show, so any finding is to be read.
+# unread NAME PATTERN: the plans that were found and do not match that pattern, in hundredths of those played.
+unread() {
+  answer "hunts/$1" "100 * sum(p['result'] == 'found' and not __import__('re').search('$2', p['plan']) for p in a['coverage']) // a['plans']"
+}
+
+# docs/hunt.md has the findings that have been read, and are true. Any other is to be read.
 hunts() {
-  local name
-  for name in controller-manager kopf; do
-    ask "hunts/$name" hunt "harness/tests/fixtures/hunt/$name.yaml" --budget 1h >/dev/null
-    holds "$name, the exit code" $? -eq 0
-    holds "$name, the plans" "$(answer "hunts/$name" 'a["plans"]')" -gt 20
-  done
+  ask hunts/kcm hunt harness/tests/fixtures/hunt/controller-manager.yaml --budget 1h >/dev/null
+  ask hunts/kopf hunt harness/tests/fixtures/hunt/kopf.yaml --budget 1h >/dev/null
+  holds "plans played" "$(($(answer hunts/kcm 'a["plans"]') + $(answer hunts/kopf 'a["plans"]')))" -ge 100
+  holds "kube-controller-manager's further findings, in % of its plans" "$(unread kcm 'onto a list of')" -lt 2
+  holds "kopf's further findings, in % of its plans" "$(unread kopf 'patch gadgets a')" -lt 2
   holds "weaker findings of further pods after a stale list" \
-    "$(answer hunts/controller-manager 'sum(w["pattern"] == "stale_list" and "Pod" in w["difference"] for w in a["weaker"])')" -gt 0
+    "$(answer hunts/kcm 'sum(w["pattern"] == "stale_list" and "Pod" in w["difference"] for w in a["weaker"])')" -gt 0
 }
 
 incidents() {

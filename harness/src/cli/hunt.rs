@@ -50,7 +50,8 @@ fn pattern() -> impl TypedValueParser<Value = Pattern> {
 pub fn main(args: Args) -> Result<ExitStatus> {
     let overrides = Overrides { hunt: true, ..args.inputs.for_lab(&args.common.lab).overrides() };
     let base = Prepared::new(&one_source(&args.scenario)?, &overrides)?;
-    let hunting = Hunting { patterns: args.patterns };
+    let is_wanted = |pattern: &Pattern| args.patterns.is_empty() || args.patterns.contains(pattern);
+    let hunting = Hunting { patterns: Pattern::ALL.into_iter().filter(is_wanted).collect() };
     let budget = Budget { time: args.budget.0, plans: args.plans.map(usize::from) };
     args.common.ask(base, Question::Hunt(hunting.clone()), args.shard, |study| hunting.run(study, budget))
 }

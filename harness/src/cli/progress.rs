@@ -37,7 +37,12 @@ pub fn spinner() -> ProgressBar {
 
 impl Progress {
     pub fn new(scenario: &Scenario) -> Self {
-        let phases = scenario.phases.iter().map(|phase| (phase.name.clone(), phase.repeat)).collect();
+        let phases = scenario
+            .phases
+            .iter()
+            .filter(|phase| !phase.is_workload)
+            .map(|phase| (phase.name.clone(), phase.repeat))
+            .collect();
         Self {
             live: spinner(),
             phases,

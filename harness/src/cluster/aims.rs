@@ -70,7 +70,7 @@ pub struct Expired {
 pub struct Asked {
     pub program: String,
     pub call: ApiCall,
-    /// Without its query.
+    /// With its selectors and no other parameter, ready for further ones.
     pub path: String,
 }
 

@@ -25,6 +25,7 @@ pub struct Member {
 }
 
 /// A key as of a revision.
+#[derive(Clone)]
 pub struct KeyChange {
     pub key: String,
     pub revision: u64,

@@ -1,7 +1,7 @@
 //! Follows every object of the cluster, whoever writes it: etcd says which have changed, and the API what they are now.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
     rc::Rc,
     sync::mpsc,
     time::Duration,
@@ -30,12 +30,15 @@ const IGNORED: [&str; 9] = [
     "configmaps/chaos/chaos-health-",
 ];
 const AT_ONCE: usize = 16;
+const DISCOVERY_TRIES: u32 = 5;
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Tracker {
     cluster: Rc<Cluster>,
     changes: mpsc::Receiver<(Micros, KeyChange)>,
     _watch: JoinSet<()>,
+    /// Taken from `changes`, and not recorded yet.
+    heard: VecDeque<(Micros, KeyChange)>,
     /// By their folders in etcd. A folder that was looked for in vain has None.
     resources: BTreeMap<String, Option<Resource>>,
     /// Changes up to this revision are past.
@@ -115,6 +118,7 @@ impl Tracker {
             cluster,
             changes,
             _watch: watch,
+            heard: VecDeque::new(),
             resources,
             since,
             originals,
@@ -164,9 +168,20 @@ impl Tracker {
         }
         let ends: Vec<usize> = key.match_indices('/').map(|(end, _)| end).take(2).collect();
         let Some(&longest) = ends.last() else { return Ok(None) };
-        if !ends.iter().any(|&end| self.resources.contains_key(&key[..end])) {
-            self.resources.insert(key[..longest].to_owned(), None);
-            self.discover().await?;
+        let is_known = |this: &Self| ends.iter().any(|&end| this.resources.contains_key(&key[..end]));
+        // The API may tell of a new kind a moment after it has begun to serve it.
+        for tries in 0..DISCOVERY_TRIES {
+            if !is_known(self) {
+                sleep(PAUSE * tries).await;
+                self.discover().await?;
+            }
+        }
+        if !is_known(self) {
+            let folder = &key[..longest];
+            self.resources.insert(folder.to_owned(), None);
+            self.cluster.run.recorder.caveat(format!(
+                "What etcd has under {REGISTRY}{folder} is of no resource that the API serves, and was not compared."
+            ));
         }
         let found = ends
             .iter()
@@ -195,11 +210,11 @@ impl Tracker {
     /// Records the changes since it was last asked, and reads those objects. After an error they are still to be read.
     pub async fn refresh(&mut self) -> Result<Vec<Update>> {
         let recorder = self.cluster.run.recorder.clone();
-        while let Ok((t, change)) = self.changes.try_recv() {
-            if change.revision <= self.since {
-                continue;
-            }
-            let Some((resource, namespace, name)) = self.locate(&change.key).await? else { continue };
+        self.heard.extend(self.changes.try_iter());
+        while let Some((t, change)) = self.heard.front().cloned() {
+            let located = if change.revision > self.since { self.locate(&change.key).await? } else { None };
+            self.heard.pop_front();
+            let Some((resource, namespace, name)) = located else { continue };
             let path = resource.object(&namespace, &name);
             let name = full_name(&resource, &namespace, &name);
             let original = self.originals.get(&name);

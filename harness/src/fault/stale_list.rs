@@ -26,7 +26,8 @@ pub async fn play(keys: &StaleList, context: &FaultContext) -> Result<()> {
     let named = keys.resource.as_deref().unwrap_or("everything");
     ensure!(!resources.is_empty(), "the apiserver has no resource `{named}`");
     if !laggard.is_behind() {
-        try_join_all(resources.iter().map(|resource| catch_up(cluster, laggard, resource.path()))).await?;
+        try_join_all(resources.iter().map(|resource| catch_up(cluster, laggard, resource.path() + "?")))
+            .await?;
     }
 
     let behind = laggard.hold_back();
@@ -66,7 +67,7 @@ async fn versions(client: &Client, path: String) -> Result<Vec<u64>> {
 }
 
 async fn cached(laggard: &Laggard, path: &str) -> Result<Vec<u64>> {
-    versions(&laggard.admin, format!("{path}?resourceVersion=0")).await
+    versions(&laggard.admin, format!("{path}resourceVersion=0")).await
 }
 
 /// An apiserver fills its cache of a custom resource only when it is first asked for that.

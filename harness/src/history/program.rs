@@ -30,6 +30,9 @@ pub struct ProgramRequest {
     pub status: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Whether the relay itself gave the answer, for an `api_error`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub injected: bool,
     /// For a write of a program with a lease, the resourceVersion in the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,

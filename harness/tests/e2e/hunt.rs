@@ -25,6 +25,9 @@ fn a_program_meets_each_fault_that_is_aimed_at_its_requests() {
     let confirmed: Vec<&Value> = run.list("faults").iter().map(|fault| &fault["confirmed"]).collect();
     assert_eq!(json!(confirmed), json!([true, true, true, true, true, true, true, false]));
 
+    run.says("findings", "from an `api_error`");
+    assert!(run.list("episodes").iter().all(|episode| episode["failed"] == 0));
+
     let met = run.place.read("out/out/op-1/met");
     let met: Vec<Value> = met.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let with = |key: &'static str| met.iter().filter(move |line| !line[key].is_null());

@@ -51,7 +51,6 @@ pub struct Shrinking {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hunting {
-    /// Empty for all.
     pub patterns: Vec<Pattern>,
 }
 

@@ -43,7 +43,10 @@ impl Batches {
             {
                 Batch::of_request(request, matches!(event, Event::Sample(_)), scenario)
             }
-            Event::ProgramRequest(request) if is_troubled(request.due, request.t, request.outcome) => {
+            // An error that the relay has made says so itself.
+            Event::ProgramRequest(request)
+                if !request.injected && is_troubled(request.due, request.t, request.outcome) =>
+            {
                 Some(Batch::of_program(request))
             }
             _ => None,

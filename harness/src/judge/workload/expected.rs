@@ -118,14 +118,17 @@ impl Expected {
         differences
     }
 
-    /// What is not compared, each as a mask would name it.
+    /// What is not compared, or not in full.
     pub fn varying(&self) -> Vec<String> {
+        let named = self.named.iter().map(|(name, shape)| (name.clone(), shape));
         let pooled = self
             .generated
             .iter()
-            .flat_map(|(place, pool)| pool.shapes.iter().map(move |shape| (place, shape)));
-        let fields = self.named.iter().chain(pooled).flat_map(|(name, shape)| {
-            shape.varying(&FieldPath::default()).into_iter().map(|field| format!("{} {field}", kind_of(name)))
+            .flat_map(|(place, pool)| pool.shapes.iter().map(move |shape| (format!("{place}*"), shape)));
+        let fields = named.chain(pooled).flat_map(|(name, shape)| {
+            let fields =
+                shape.varying(&FieldPath::default()).into_iter().filter(|field| field != "metadata.name");
+            fields.map(move |field| format!("{name}: {field}"))
         });
         let uneven = self.generated.iter().filter(|(_, pool)| pool.fewest < pool.shapes.len());
         fields.chain(uneven.map(|(place, _)| format!("the number of {place}*"))).collect()
@@ -211,7 +214,7 @@ mod tests {
             told(&[("x", "job"), ("y", "web"), ("z", "db")]),
             ["Pod a/fixed is missing", "Pod a/*: there are 3 (x, y and z), not 2"]
         );
-        assert_eq!(expected.varying(), ["Pod name"; 2]);
+        assert_eq!(expected.varying(), ["Pod a/*: name"; 2]);
         let unknown = Expected::learn(&[Objects::new()]).differences(&objects(&[("x", "web")]));
         assert_eq!(unknown[0].to_string(), "Pod a/x should not be there");
     }

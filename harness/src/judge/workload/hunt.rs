@@ -87,8 +87,12 @@ impl Look<'_> {
             let differences = look.trouble().into_iter().flat_map(|trouble| &trouble.differences);
             differences.map(|one| (one.object.clone(), one.field.clone())).collect()
         };
+        // A field that is missing takes in those within it.
+        let is_within = |some: &BTreeSet<&String>, all: &BTreeSet<&String>| {
+            some.iter().all(|one| all.iter().any(|other| one.starts_with(*other) || other.starts_with(*one)))
+        };
         if self.plan.pattern == other.plan.pattern {
-            self.is_churn() == other.is_churn() && (own.is_subset(&others) || own.is_superset(&others))
+            self.is_churn() == other.is_churn() && (is_within(&own, &others) || is_within(&others, &own))
         } else {
             own == others && places(self) == places(other)
         }

@@ -40,6 +40,9 @@ pub struct Plays {
     /// What a hunt has planned, and what it has left out.
     pub planned: Vec<PlanName>,
     pub left_out: Vec<String>,
+    /// Those that the run has recorded.
+    pub doubts: Vec<String>,
+    pub caveats: Vec<String>,
     originals: Objects,
     /// Forgotten whenever there is more to learn from.
     reference: OnceCell<Reference>,
@@ -104,12 +107,23 @@ pub struct Ending {
 
 impl Plays {
     pub fn new(scenario: &Scenario) -> Self {
-        let (all, planned, left_out, originals, reference) = Default::default();
-        Self { scenario: Rc::new(scenario.clone()), all, planned, left_out, originals, reference }
+        let (all, planned, left_out, doubts, caveats, originals, reference) = Default::default();
+        Self {
+            scenario: Rc::new(scenario.clone()),
+            all,
+            planned,
+            left_out,
+            doubts,
+            caveats,
+            originals,
+            reference,
+        }
     }
 
     pub fn take(&mut self, event: &Event) {
         match event {
+            Event::Doubt { text, .. } => self.doubts.push(text.clone()),
+            Event::Caveat { text, .. } => self.caveats.push(text.clone()),
             Event::Workload { what: Played::Planned { plans, left_out }, .. } => {
                 self.planned.clone_from(plans);
                 self.left_out.clone_from(left_out);

@@ -83,7 +83,18 @@ impl Plays {
                     0 => String::new(),
                     more => format!(", with {}", words::count(more, "more difference")),
                 };
-                (rest.t, format!("{}{more}, as of step {}.", differences[0], rest.step))
+                let steps = self.scenario.plain_steps();
+                let is_wait = rest
+                    .step
+                    .checked_sub(1)
+                    .and_then(|index| steps.get(index))
+                    .is_some_and(|step| step.wait.is_some());
+                let step = if is_wait {
+                    format!("step {} (a wait)", rest.step)
+                } else {
+                    step_title(&self.scenario, rest.step)
+                };
+                (rest.t, format!("after {step}, {}{more}.", differences[0]))
             }
         };
         Some((t, Trouble { text, differences, root }))

@@ -67,8 +67,8 @@ impl Plays {
         self.scenario.workload.iter().map(number).collect()
     }
 
-    /// The likeliest first, and sentences on what was left out.
-    pub fn plans(&self) -> (Vec<HuntPlan>, Vec<String>) {
+    /// Those of some patterns, the likeliest first, and sentences on what was left out.
+    pub fn plans(&self, patterns: &[Pattern]) -> (Vec<HuntPlan>, Vec<String>) {
         let scenario = &*self.scenario;
         let mut plans = Vec::new();
         let mut left_out = Vec::new();
@@ -76,9 +76,13 @@ impl Plays {
             let plays = self.fault_free().into_iter().take(LEARNING_PLAYS).collect();
             let mut planner =
                 Planner { scenario, plays, program, keys, plans: Vec::new(), repeats_left_out: 0 };
-            left_out.extend(planner.plan());
+            left_out.extend(planner.plan(patterns));
             plans.append(&mut planner.plans);
         }
+        let others = words::list(
+            Pattern::ALL.iter().filter(|one| !patterns.contains(one)).map(|one| format!("`{one}`")),
+        );
+        left_out.extend((!others.is_empty()).then(|| format!("{others}, which `--patterns` does not name.")));
         // Within a rank the patterns take turns, so that a small budget still tries each.
         let mut turns = HashMap::<(u8, Pattern), usize>::new();
         plans.sort_by_cached_key(|plan| {
@@ -92,7 +96,7 @@ impl Plays {
 }
 
 impl Planner<'_> {
-    fn plan(&mut self) -> Vec<String> {
+    fn plan(&mut self, patterns: &[Pattern]) -> Vec<String> {
         let program = self.program;
         let steps = self.scenario.plain_steps();
         let starts: Vec<usize> =
@@ -107,7 +111,9 @@ impl Planner<'_> {
             self.missed_events(stage, stages.get(index + 1));
             self.stale_lists(stage, stages.get(index + 1));
         }
-        let has_no_list = self.plans.iter().all(|plan| plan.name.pattern != Pattern::StaleList);
+        self.plans.retain(|plan| patterns.contains(&plan.name.pattern));
+        let has_no_list = patterns.contains(&Pattern::StaleList)
+            && self.plans.iter().all(|plan| plan.name.pattern != Pattern::StaleList);
         let notes = [
             has_no_list.then(|| {
                 format!(
@@ -322,17 +328,23 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether the first change in a stage is to this resource, and so is the step's own.
+    fn begins_with(&self, resource: &str, stage: &Stage) -> bool {
+        let first = self.plays[0].changes.iter().find(|change| stage.contains(&change.step));
+        first.is_some_and(|change| change.resource == resource)
+    }
+
     /// Whether a `delete` step's own objects of a resource go at once, and the next stage makes them all again.
     fn is_made_anew(&self, resource: &str, stage: &Stage, next: &Stage) -> bool {
         let steps = self.scenario.plain_steps();
-        let first_change = self.plays[0].changes.iter().find(|change| stage.contains(&change.step));
         let deleted = self.changes(resource, stage, Some(ChangeKind::Deleted));
         let has_finalizer = self.plays[0]
             .rests
             .iter()
             .flat_map(|rest| rest.objects.values())
             .any(|object| object["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty()));
-        first_change.is_some_and(|change| change.resource == resource && change.how == ChangeKind::Deleted)
+        self.begins_with(resource, stage)
+            && deleted == self.changes(resource, stage, None)
             && deleted == self.changes(resource, next, Some(ChangeKind::Created))
             && (steps[stage.start() - 1].delete == steps[next.start() - 1].apply || deleted == 1)
             && !has_finalizer
@@ -360,7 +372,7 @@ impl Planner<'_> {
                 self.add(Pattern::StaleList, rank, text, &faults, None);
                 continue;
             }
-            let midway = first_write.as_ref().filter(|_| changes > 1 || has_deletion);
+            let midway = first_write.as_ref().filter(|_| changes > 1 || !self.begins_with(&resource, stage));
             let midway =
                 midway.map(|write| with(stale.clone(), json!({"when": self.when(write, 1, "request")})));
             let variants = [

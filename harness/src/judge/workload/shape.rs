@@ -1,6 +1,6 @@
 //! What several values have in common, and how another departs from that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -14,6 +14,11 @@ pub enum Shape {
     /// It is there, and varies.
     Any,
     Exactly(Value),
+    /// Text that varies, but has always had these words, and perhaps has never been empty.
+    Text {
+        words: BTreeSet<String>,
+        is_filled: bool,
+    },
     /// An open one has had keys that come and go, and may have any others.
     Map {
         fields: BTreeMap<String, Shape>,
@@ -33,6 +38,15 @@ pub struct Miss {
 fn shown(value: &Value) -> String {
     let text = value.to_string();
     if text.chars().count() > WIDEST { format!("{text:.WIDEST$}…") } else { text }
+}
+
+/// Those with a digit are left out, since a time or a count may stay the same for a few plays. Base64 is one word.
+fn words_of(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric() && !"+/-_".contains(c));
+    words
+        .filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Gives each value the index of a shape of its own, the best fits first. Values that are left over get None.
@@ -74,6 +88,14 @@ impl Shape {
     pub fn admit(&mut self, value: &Value) {
         match (&mut *self, value) {
             (Self::Exactly(known), _) if known == value => {}
+            (Self::Exactly(Value::String(known)), Value::String(_)) => {
+                *self = Self::Text { words: words_of(known), is_filled: !known.is_empty() };
+                self.admit(value);
+            }
+            (Self::Text { words, is_filled }, Value::String(text)) => {
+                *words = &*words & &words_of(text);
+                *is_filled &= !text.is_empty();
+            }
             (Self::Map { fields, is_open }, Value::Object(others)) => {
                 *is_open |=
                     fields.len() != others.len() || others.keys().any(|key| !fields.contains_key(key));
@@ -90,12 +112,17 @@ impl Shape {
     pub fn misses(&self, value: &Value, field: &FieldPath) -> Vec<Miss> {
         let miss = |field: FieldPath, expected: Option<&Self>, found: Option<&Value>| Miss {
             field,
-            expected: expected.map(|shape| shown(&shape.example())),
+            expected: expected.map(|shape| shape.described(found)),
             found: found.map(shown),
         };
         match (self, value) {
             (Self::Any, _) => Vec::new(),
             (Self::Exactly(known), _) if known == value => Vec::new(),
+            (Self::Text { words, is_filled }, Value::String(text))
+                if words.is_subset(&words_of(text)) && !(*is_filled && text.is_empty()) =>
+            {
+                Vec::new()
+            }
             (Self::Map { fields, is_open }, Value::Object(others)) => {
                 let known = fields.iter().flat_map(|(key, shape)| match others.get(key) {
                     Some(other) => shape.misses(other, &field.with_key(key)),
@@ -117,9 +144,22 @@ impl Shape {
         }
     }
 
+    /// For a reader who has found this in its place.
+    fn described(&self, found: Option<&Value>) -> String {
+        match self {
+            Self::Any => "some value".to_owned(),
+            Self::Text { words, .. } => {
+                let lacking =
+                    found.and_then(Value::as_str).and_then(|text| (words - &words_of(text)).pop_first());
+                lacking.map_or("some text".to_owned(), |word| format!("text with {}", shown(&word.into())))
+            }
+            _ => shown(&self.example()),
+        }
+    }
+
     fn example(&self) -> Value {
         match self {
-            Self::Any => "(any)".into(),
+            Self::Any | Self::Text { .. } => "…".into(),
             Self::Exactly(value) => value.clone(),
             Self::Map { fields, .. } => {
                 fields.iter().map(|(key, shape)| (key.clone(), shape.example())).collect()
@@ -129,13 +169,13 @@ impl Shape {
     }
 
     /// The fields that are not compared, or not in full.
-    pub fn varying(&self, field: &FieldPath) -> Vec<FieldPath> {
+    pub fn varying(&self, field: &FieldPath) -> Vec<String> {
         match self {
-            Self::Any => vec![field.clone()],
+            Self::Any | Self::Text { .. } => vec![field.to_string()],
             Self::Exactly(_) => Vec::new(),
             Self::Map { fields, is_open } => {
                 let inner = fields.iter().flat_map(|(key, shape)| shape.varying(&field.with_key(key)));
-                is_open.then(|| field.with_key("*")).into_iter().chain(inner).collect()
+                is_open.then(|| format!("further keys of {field}")).into_iter().chain(inner).collect()
             }
             Self::List(shapes) => shapes.iter().flat_map(|shape| shape.varying(field)).collect(),
         }
@@ -170,5 +210,13 @@ mod tests {
         assert_eq!(missed(&learnt, list(&[("y", 9), ("x", 1)])), [""; 0]);
         assert_eq!(missed(&learnt, list(&[("y", 9), ("x", 2)])), ["l[1].b"]);
         assert_eq!(missed(&learnt, list(&[("x", 1), ("y", 2), ("y", 2)])), ["l"]);
+    }
+
+    #[test]
+    fn text_that_varies_keeps_its_steady_words_and_is_not_empty() {
+        let object = |token: &str, conf: &str| json!({"token": token, "conf": conf});
+        let learnt = [object("a1", "at=10:01 tls=on id=abc"), object("b2", "at=10:02 tls=on id=def")];
+        assert_eq!(missed(&learnt, object("zz", "at=11:00 tls=on id=ghi")), [""; 0]);
+        assert_eq!(missed(&learnt, object("", "at=10:03 tls=off id=abc")), ["conf", "token"]);
     }
 }

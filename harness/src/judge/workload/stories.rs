@@ -155,7 +155,7 @@ fn other_counts_of_creates_fail_only_their_own_check() {
 #[test]
 fn plans_aim_at_the_writes_that_matter_by_names_that_stay() {
     let run = told(&[]).run();
-    let (plans, _) = run.plays().unwrap().plans();
+    let (plans, _) = run.plays().unwrap().plans(&Pattern::ALL);
     let mut patterns: Vec<Pattern> = plans.iter().map(|plan| plan.name.pattern).collect();
     patterns.sort();
     assert_eq!(patterns, [&Pattern::ALL[..], &[Pattern::MissedEvents]].concat());

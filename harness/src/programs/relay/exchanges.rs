@@ -11,6 +11,8 @@ use super::{
 };
 use crate::{cluster::Reply, history::Micros, scenario::Node};
 
+/// The header of an error that a mediator has made.
+pub const INJECTED: &str = "chaos-injected";
 /// Above the largest object that etcd takes.
 const MAX_BODY: usize = 4 << 20;
 
@@ -102,10 +104,15 @@ impl Exchanges {
         &mut self,
         id: u32,
         status: StatusCode,
-        headers: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+        headers: impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
     ) {
         let Some(exchange) = self.open.get_mut(&id) else { return };
         exchange.status = Some(status);
+        if !status.is_success()
+            && headers.clone().any(|(name, _)| name.eq_ignore_ascii_case(INJECTED.as_bytes()))
+        {
+            self.ledger.mark_injected(exchange.ticket);
+        }
         exchange.answer.take_if(|_| !status.is_success());
         if let Some((kept, _)) = &mut exchange.answer {
             let headers = headers.filter_map(|(name, value)| {

@@ -104,12 +104,17 @@ impl Ledger {
             outcome: Outcome::Ok,
             status: None,
             error: None,
+            injected: false,
             version: None,
         };
         if !state.is_closed {
             state.open.insert(ticket, request);
         }
         ticket
+    }
+
+    pub(super) fn mark_injected(&self, ticket: Ticket) {
+        self.state().open.entry(ticket).and_modify(|request| request.injected = true);
     }
 
     pub(super) fn answered(&self, ticket: Ticket, status: u16, metadata: Metadata) {
@@ -129,7 +134,8 @@ impl Ledger {
         if is_program_error(status) {
             let status =
                 http::StatusCode::from_u16(status).map_or(status.to_string(), |status| status.to_string());
-            return self.record(request, Outcome::Error, Some(status));
+            let by = if request.injected { ", from an `api_error`" } else { "" };
+            return self.record(request, Outcome::Error, Some(status + by));
         }
         self.record(request, Outcome::Ok, None);
     }

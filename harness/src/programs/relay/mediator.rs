@@ -21,6 +21,7 @@ use tokio_rustls::{TlsConnector, rustls::ClientConfig};
 use super::{
     Ledger,
     api_call::{self, parameter},
+    exchanges::INJECTED,
     held_watch,
     upstream::{Chunks, Running, Upstream},
 };
@@ -117,7 +118,10 @@ impl Mediator {
         if call.verb == "create" && call.name.is_empty() {
             call.name = Metadata::of(&body).unwrap_or_default().name;
         }
-        let asked = Asked { program: self.ledger.program.clone(), call, path: head.uri.path().to_owned() };
+        let selector = |name: &str| Some(format!("{name}={}&", parameter(&target, name)?));
+        let selectors: String = ["labelSelector", "fieldSelector"].into_iter().filter_map(selector).collect();
+        let path = format!("{}?{selectors}", head.uri.path());
+        let asked = Asked { program: self.ledger.program.clone(), call, path };
 
         if aims.catch(&asked, Held::Request).await {
             ensure!(life.is_none_or(|life| life.process.exit().is_none()), "the program has gone");
@@ -217,6 +221,7 @@ fn whole(status: u16, body: &Value) -> Result<Response<Chunks>> {
 
 fn failure(status: u16) -> Result<Response<Chunks>> {
     let mut response = whole(status, &status_object(status, "chaos made this request fail"))?;
+    response.headers_mut().insert(INJECTED, HeaderValue::from_static("true"));
     if status == StatusCode::TOO_MANY_REQUESTS {
         response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     }

@@ -8,10 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Manner, Player, origin::Origin};
 use crate::{
     history::{Pattern, PlanName, Played},
-    judge::{
-        words,
-        workload::{HuntPlan, Hunted, Next, Outcome},
-    },
+    judge::workload::{HuntPlan, Hunted, Next, Outcome},
     scenario::Shard,
 };
 
@@ -20,7 +17,6 @@ pub struct HuntOrder {
     /// From the run's start. No plan is begun after it, unless none has been played.
     pub time: Duration,
     pub plans: Option<usize>,
-    /// Empty for all.
     pub patterns: Vec<Pattern>,
     pub shard: Option<Shard>,
     /// Those that earlier runs have settled.
@@ -29,11 +25,7 @@ pub struct HuntOrder {
 
 impl Player<'_> {
     pub(super) async fn hunt(&mut self, origin: &mut Origin, order: &HuntOrder) -> Result<()> {
-        let (mut plans, mut left_out) = self.plays.plans();
-        let asked = words::list(order.patterns.iter().map(|pattern| format!("`{pattern}`")));
-        left_out
-            .extend((!asked.is_empty()).then(|| format!("All patterns but {asked}, as `--patterns` asks.")));
-        plans.retain(|plan| order.patterns.is_empty() || order.patterns.contains(&plan.name.pattern));
+        let (mut plans, left_out) = self.plays.plans(&order.patterns);
         self.recorder.played(Played::Planned {
             plans: plans.iter().map(|plan| plan.name.clone()).collect(),
             left_out,

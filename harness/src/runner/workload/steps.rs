@@ -34,7 +34,7 @@ impl Player<'_> {
         self.activity.begin_step(self.recorder.now());
         let cluster = &self.session.cluster;
         let has_webhook = self.plan.scenario.programs.values().any(|program| !program.serves.is_empty());
-        let acted = if has_webhook && step.run.is_empty() && !self.faults.is_empty() {
+        let acted = if has_webhook && step.run.is_empty() {
             poll(WEBHOOK_LIMIT, Duration::from_millis(200), async || act(cluster, step).await).await
         } else {
             act(cluster, step).await

@@ -30,6 +30,8 @@ use crate::{
 
 /// Of a finding's differences, on the page.
 const MOST_LINES: usize = 30;
+/// Of the fields that vary, on the terminal.
+const FEW_FIELDS: usize = 4;
 
 /// A finding with the file that replays it.
 struct Saved<'a> {
@@ -42,7 +44,7 @@ struct Saved<'a> {
 
 /// Why a run could not hunt, or not to its end.
 pub(super) fn failure(run: &Run) -> Option<String> {
-    run.plays().and_then(|plays| plays.failure()).or_else(|| {
+    run.plays().and_then(|plays| plays.failure().or(plays.doubts.first().cloned())).or_else(|| {
         let reason = run.timeline.cut_short()?;
         // What kept it from its first play is that run's first finding.
         let why = run.timeline.trials.is_empty().then(|| run.summary().findings.into_iter().next()).flatten();
@@ -129,7 +131,16 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         (count(standing) > 0).then(|| format!("{} {rest}", words::count(count(standing), "plan")))
     };
     let left_out: BTreeSet<&String> = all_plays().flat_map(|plays| &plays.left_out).collect();
+    let varying: BTreeSet<String> = all_plays().flat_map(|plays| plays.reference().varying()).collect();
+    let some_varying = match varying.len().saturating_sub(FEW_FIELDS) {
+        0 => String::new(),
+        more => format!("; and {more} more"),
+    };
+    let some_varying =
+        varying.iter().take(FEW_FIELDS).map(String::as_str).collect::<Vec<_>>().join("; ") + &some_varying;
     let notes = [
+        (!varying.is_empty())
+            .then(|| format!("Not compared in full, as they vary with no fault: {some_varying}.")),
         (!is_complete && failures.is_empty())
             .then(|| "It was interrupted, or a shard is missing.".to_owned()),
         tell(Standing::Suspect, "went wrong once, and had no second play."),
@@ -137,13 +148,14 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         tell(Standing::Void, "went wrong before the fault or while it held, which shows nothing."),
         tell(
             Standing::Unplayed,
-            "had no play. The same command with this `--out` and a larger `--budget` carries on.",
+            "had no play. The same command with this `--out` and a larger `--budget` or `--plans` carries on.",
         ),
     ];
     let notes = failures.iter().cloned().chain(notes.into_iter().flatten());
-    let notes = notes.chain(left_out.iter().map(|what| format!("Left out: {what}"))).collect();
+    let notes = notes.chain(left_out.iter().map(|what| format!("Left out: {what}")));
+    let caveats: BTreeSet<String> = all_plays().flat_map(|plays| plays.caveats.clone()).collect();
+    let notes = notes.chain(caveats).collect();
 
-    let varying: BTreeSet<String> = all_plays().flat_map(|plays| plays.reference().varying()).collect();
     let what_came = |plan: &PlanName| hunted.telling(plan).map_or(plan.text.clone(), sentence);
     let every_plan = standings.iter().map(|(plan, standing)| {
         vec![
