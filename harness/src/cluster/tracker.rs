@@ -248,6 +248,16 @@ impl Tracker {
         Ok(updates)
     }
 
+    /// A garbage collector leaves an object whose owner is of no known kind, or is in a namespace while it is in none.
+    fn can_own(&self, owner: &Value, name: &str) -> bool {
+        let group =
+            owner["apiVersion"].as_str().and_then(|version| version.split_once('/')).unwrap_or_default().0;
+        let mut resources = self.resources.values().flatten();
+        resources.any(|one| {
+            one.group == group && owner["kind"] == one.kind && (name.contains('/') || !one.is_namespaced)
+        })
+    }
+
     /// Those that have changed since the origin. Where no garbage collector runs, what it would take counts as gone.
     pub fn objects(&self) -> Objects {
         let mut objects = self.current.clone();
@@ -256,10 +266,12 @@ impl Tracker {
             let all = objects.iter().chain(untouched);
             let uids: BTreeSet<&str> =
                 all.filter_map(|(_, object)| object["metadata"]["uid"].as_str()).collect();
-            let is_orphan = |(_, object): &(&String, &Value)| {
+            let is_orphan = |(name, object): &(&String, &Value)| {
                 let owners = object["metadata"]["ownerReferences"].as_array().map_or(&[][..], Vec::as_slice);
                 let has_finalizer = object["metadata"]["finalizers"].is_array();
-                let is_gone = |owner: &Value| !uids.contains(owner["uid"].as_str().unwrap_or_default());
+                let is_gone = |owner: &Value| {
+                    self.can_own(owner, name) && !uids.contains(owner["uid"].as_str().unwrap_or_default())
+                };
                 !owners.is_empty() && !has_finalizer && owners.iter().all(is_gone)
             };
             let orphans: Vec<String> =

@@ -24,4 +24,18 @@ impl FaultContext {
             hit = aimed.hit() => Some(hit),
         }
     }
+
+    /// The end of a sentence on why nothing met an aim, if its resource is written wrongly.
+    pub(super) async fn misspelling(&self, aim: &Aim) -> String {
+        let Some(name) = aim.resource.as_ref().and_then(|resource| resource.split('/').next()) else {
+            return String::new();
+        };
+        match self.cluster.resource(name).await {
+            Ok(found) if name.split('.').next() != Some(&found.plural) => {
+                format!("; write `{}` for `{name}`", found.plural)
+            }
+            Ok(_) => String::new(),
+            Err(_) => format!("; the apiserver has no resource `{name}`"),
+        }
+    }
 }

@@ -36,7 +36,10 @@ pub async fn play(keys: &ApiError, context: &FaultContext) -> Result<()> {
     }
     let failed = failed + aimed.lift().len() as u32;
     context.confirm_at_last(match failed {
-        0 => Err(anyhow!("`{program}` sent no such request meanwhile")),
+        0 => Err(anyhow!(
+            "`{program}` sent no such request meanwhile{}",
+            context.misspelling(&keys.aim()).await
+        )),
         _ => Ok(Proof::new(true, "a request got it")),
     });
     context.lift();

@@ -220,8 +220,12 @@ impl FaultContext {
         self.announce(text, nodes, self.lasts);
     }
 
-    pub(super) fn armed(&self) {
-        self.report.send_modify(|progress| progress.is_armed = true);
+    /// It waits for a request. Until it begins, it is known by this text.
+    pub(super) fn armed(&self, text: Option<String>) {
+        self.report.send_modify(|progress| {
+            progress.is_armed = true;
+            progress.text = text.map_or(progress.text.clone(), |text| format!("{}, {text}", self.kind));
+        });
     }
 
     pub(super) fn set_off(&self, by: String) {
@@ -239,7 +243,9 @@ impl FaultContext {
 
     /// In place of `begin`.
     pub(super) fn give_up(&self, error: anyhow::Error) {
-        self.announce(format!("{} did not start", self.kind), &[], false);
+        let awaited = Some(self.report.borrow().text.clone())
+            .filter(|text| !text.is_empty() && self.trigger.get().is_none());
+        self.announce(awaited.unwrap_or(format!("{} did not start", self.kind)), &[], false);
         self.injected(Err(error));
     }
 

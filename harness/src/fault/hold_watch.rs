@@ -23,7 +23,10 @@ pub async fn play(keys: &HoldWatch, context: &FaultContext) -> Result<()> {
     }
     held += aimed.lift().len();
     context.confirm_at_last(match held {
-        0 => Err(anyhow!("no such watch of `{program}` had an event meanwhile")),
+        0 => Err(anyhow!(
+            "no such watch of `{program}` had an event meanwhile{}",
+            context.misspelling(&keys.aim()).await
+        )),
         _ => Ok(Proof::new(true, "an event waited")),
     });
     context.lift();

@@ -63,7 +63,7 @@ async fn play_step(
     };
     let is_done = async {
         if handle.armed().await.is_armed {
-            context.armed();
+            context.armed(None);
         }
         let Progress { text, injected, .. } = handle.in_place(&step.kind).await;
         context.acts();

@@ -13,7 +13,7 @@ pub async fn wait(when: &When, context: &FaultContext) -> Result<Hit> {
     let aim = when.aim();
     let effect = Effect::Catch { held: when.hold, after: when.number() - 1 };
     let mut aimed = context.cluster.run.aims.add(aim.clone(), effect);
-    context.armed();
+    context.armed(Some(format!("once `{}` sends {aim}", when.program)));
     tokio::select! {
         biased;
         hit = aimed.hit() => {
@@ -24,11 +24,9 @@ pub async fn wait(when: &When, context: &FaultContext) -> Result<Hit> {
         () = context.called_off() => {}
         () = context.time_is_up() => {}
     }
+    drop(aimed);
+    let times = if when.number() > 1 { format!(" {} times", when.number()) } else { String::new() };
     let answered = if when.hold == Held::Answer { " with success" } else { "" };
-    match when.number() {
-        1 => bail!("its `when` never came: `{}` did not send {aim}{answered}", when.program),
-        number => {
-            bail!("its `when` never came: `{}` did not send {aim} {number} times{answered}", when.program)
-        }
-    }
+    let hint = context.misspelling(&aim).await;
+    bail!("its `when` never came: `{}` did not send {aim}{times}{answered}{hint}", when.program)
 }

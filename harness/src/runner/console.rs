@@ -163,9 +163,8 @@ impl Console<'_> {
         let answer = async {
             let is_aimed = !fault.aimed_at().is_empty();
             let progress = if is_aimed { first.armed().await } else { first.injected().await };
-            let text = if progress.text.is_empty() { fault.kind.name().to_owned() } else { progress.text };
             let proof = progress.injected.unwrap_or_else(|| Proof::new(true, "it waits for a request"));
-            reply(Ok(answer(&[(first.id, text, Some(proof))]))).await
+            reply(Ok(answer(&[(first.id, progress.text, Some(proof))]))).await
         };
         let repeat = async {
             let Some(every) = fault.every.map(|every| every.0.max(Duration::from_millis(10))) else { return };

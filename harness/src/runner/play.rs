@@ -74,7 +74,7 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
         crashed = unexpected_crash(cluster), if !job.task.is_interactive() => Ending::early(format!("{crashed} exited")),
         () = stopped() => Ending::early(INTERRUPTED),
     };
-    wind_down(session, &*provisioner, ending.cut_short.is_some() || job.task.is_interactive()).await;
+    wind_down(session, &*provisioner, ending.cut_short.is_some() || !matches!(job.task, Task::Play)).await;
     Ok(ending)
 }
 

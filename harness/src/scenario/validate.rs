@@ -91,7 +91,8 @@ fn workload(scenario: &Scenario, topology: &Topology) -> Checked {
         under(format!("workload/{index}"), step.check(topology).and(is_played))?;
     }
     let message = "a hunt needs a `workload`, and `programs`\n`chaos init my-controller` writes an example";
-    require(!scenario.plain_steps().is_empty(), "workload", message)?;
+    require(!workload.is_empty(), "workload", message)?;
+    require(!scenario.plain_steps().is_empty(), "workload", "a workload needs a step that is no fault")?;
     let stands_in = matches!(&phases[..], [only] if only.faults.is_empty() && only.verify.is_empty());
     require(stands_in || !scenario.plays_workload(), "phases", "no phase goes with the workload's own")?;
     let message = format!("a workload has at most {MAX_WORKLOAD_STEPS} steps");

@@ -34,7 +34,7 @@ pub fn merge(studies: &[PathBuf], out: &Path) -> Result<Answer> {
                 Problem::new(format!("this is not a shard of the study in {}", studies[0].display()));
             return refuse(
                 folder,
-                problem.hint("shards have one scenario and one seed, and one command line but for --shard"),
+                problem.hint("shards have the same scenario, files and seed, and the same command line but for --shard"),
             );
         }
         let way = folder::way(out, folder);

@@ -1,6 +1,8 @@
 //! A study's folder: its question, its runs and its answer.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     fs::{self, File},
     path::{Path, PathBuf},
 };
@@ -96,11 +98,21 @@ fn hex_digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Of the files that the programs' commands name, so that a hunt is not carried on with another program.
+/// Of the files that the programs' commands name, and of those beside them with the same ending, so that a hunt is not
+/// carried on with another program.
 fn programs_digest(plan: &Plan) -> String {
     let words = plan.scenario.programs.values().flat_map(|program| &program.command);
-    let files = words.map(|word| plan.dir().join(word)).filter(|file| file.is_file());
-    files.filter_map(|file| fs::read(file).ok()).map(hex_digest).collect()
+    let named = words.map(|word| plan.dir().join(word)).filter(|file| file.is_file());
+    let with_kin = |file: PathBuf| {
+        let beside =
+            file.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+        let ending =
+            file.extension().filter(|ending| !["yaml", "yml", "json"].map(OsStr::new).contains(ending));
+        let kin =
+            beside.map(|entry| entry.path()).filter(|other| ending.is_some() && other.extension() == ending);
+        kin.chain([file.clone()]).collect::<BTreeSet<_>>()
+    };
+    named.flat_map(with_kin).filter_map(|file| fs::read(file).ok()).map(hex_digest).collect()
 }
 
 impl Done {
@@ -122,9 +134,10 @@ impl Records {
             Some(out) if out.join(MANIFEST_FILE).exists() => {
                 let found = Manifest::read(out)?;
                 if !is_same(&found) {
-                    let problem =
-                        Problem::new("this folder holds a study of another question, scenario or seed")
-                            .hint("repeat its command to carry it on, or choose another --out");
+                    let problem = Problem::new(
+                        "this folder holds a study of another question, scenario, program or seed",
+                    )
+                    .hint("repeat its command to carry it on, or choose another --out");
                     return Err(problem.in_file(&out.display().to_string(), "").into());
                 }
                 return Self::lock(out.to_owned(), found);

@@ -79,9 +79,10 @@ impl Checker for Workload {
                 }
                 Outcome::Churn(lines) => {
                     let lines: Vec<&str> = lines.iter().map(|(_, line)| line.as_str()).collect();
-                    notes
-                        .asides
-                        .push(format!("With the faults, other objects came and went: {}.", lines.join("; ")));
+                    notes.asides.push(format!(
+                        "With the faults it ended well, but not as with none: {}.",
+                        lines.join("; ")
+                    ));
                 }
                 Outcome::Void(why) => {
                     _ = notes.doubts.insert(format!("The play with faults shows nothing: {why}."))

@@ -101,7 +101,7 @@ impl Expected {
                     .extend(paired.flat_map(|(shape, (name, value))| in_fields(name, &shapes[shape], value)));
                 continue;
             }
-            let expected = if *fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+            let expected = most.to_string();
             let own_names = words::list(names.iter().take(MOST_NAMES).map(|name| &name[place.len()..]));
             let found =
                 if names.is_empty() { "0".to_owned() } else { format!("{} ({own_names})", names.len()) };
@@ -130,8 +130,13 @@ impl Expected {
                 shape.varying(&FieldPath::default()).into_iter().filter(|field| field != "metadata.name");
             fields.map(move |field| format!("{name}: {field}"))
         });
-        let uneven = self.generated.iter().filter(|(_, pool)| pool.fewest < pool.shapes.len());
-        fields.chain(uneven.map(|(place, _)| format!("the number of {place}*"))).collect()
+        fields.collect()
+    }
+
+    /// Objects of which the plays had different numbers.
+    pub fn uneven(&self) -> Option<String> {
+        let (place, _) = self.generated.iter().find(|(_, pool)| pool.fewest < pool.shapes.len())?;
+        Some(format!("{place}*"))
     }
 }
 

@@ -3,6 +3,7 @@
 //! A run's own process folds its events too, to know what it is waiting for and what to play next.
 
 mod expected;
+mod habits;
 mod hunt;
 mod objects;
 mod outcome;
@@ -25,7 +26,9 @@ pub use self::{
     reference::{LEARNING_PLAYS, Reference},
 };
 use crate::{
-    history::{ChangeKind, Event, Micros, Objects, Obstacle, PlanName, Played, ProgramRequest, quote},
+    history::{
+        ChangeKind, Event, Micros, Objects, Obstacle, PlanName, Played, ProgramRequest, ReplicaState, quote,
+    },
     scenario::Scenario,
 };
 
@@ -62,6 +65,8 @@ pub struct Play {
     rests: Vec<Rest>,
     faults: BTreeMap<u32, FaultSeen>,
     stuck: Option<Stuck>,
+    /// How often a replica exited unasked.
+    pub exits: usize,
     pub ending: Option<Ending>,
 }
 
@@ -177,6 +182,13 @@ impl Plays {
                     .to_owned(),
             );
         }
+        if let Some((step, objects)) = self.reference().uneven() {
+            return Some(format!(
+                "With no fault, the plays do not have the same number of {objects} after {}. If that is only late, `wait` for \
+                 it; if it is meant to vary, add its kind to `hunt.mask`.",
+                step_title(&self.scenario, step)
+            ));
+        }
         self.reference().drift.first().map(|difference| {
             format!(
                 "Plays with no fault no longer end as the first did: {difference}. Either the program keeps something \
@@ -201,6 +213,11 @@ impl Play {
         })
     }
 
+    /// The step of its last rest, and how long after its start the last object changed.
+    pub fn last_change(&self) -> Option<(usize, Micros)> {
+        Some((self.rests.last()?.step, self.changes.last()?.t - self.start))
+    }
+
     pub fn is_stuck(&self) -> bool {
         self.stuck.is_some()
     }
@@ -223,6 +240,7 @@ impl Play {
                 fault.is_confirmed |= proof.confirmed && matches!(event, Event::Injected { .. });
                 fault.flaw = fault.flaw.take().or((!proof.confirmed).then(|| proof.note.clone()));
             }
+            Event::Replica { what: ReplicaState::Exited { asked: false, .. }, .. } => self.exits += 1,
             Event::Healing { t, id, .. } => {
                 self.faults.entry(*id).and_modify(|fault| fault.lifted = Some(*t));
             }

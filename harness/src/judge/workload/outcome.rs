@@ -15,7 +15,7 @@ const AFTER: usize = 24;
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Clean,
-    /// It ended well, but more or fewer objects came and went. Each line has its kind before it.
+    /// It ended well, but more or fewer objects came and went, or requests were sent. Each line has its subject before it.
     Churn(Vec<(String, String)>),
     Broken(Trouble),
     /// It ended well, but a fault did not come about.
@@ -38,7 +38,8 @@ impl Plays {
         let Some(ending) = &play.ending else { return Outcome::Void("it was cut short".to_owned()) };
         let Some((t, trouble)) = self.trouble(play) else {
             let flaw = play.faults.values().find_map(|fault| fault.flaw.clone());
-            let churn = self.reference().churn(play);
+            let mut churn = self.reference().churn(play);
+            churn.extend(self.change_of_habit(play).map(|line| ("requests".to_owned(), line)));
             return match flaw {
                 _ if !ending.is_whole => {
                     Outcome::Void("it was ended for a difference that varies by itself".to_owned())

@@ -103,7 +103,7 @@ impl Reference {
         self.rests.get(&step).map(|learnt| (learnt.took, learnt.pause)).unwrap_or_default()
     }
 
-    /// Each kind of which a play created or deleted more or fewer objects than any with no fault.
+    /// Each kind of which a play created or deleted more or fewer objects than any with no fault, or alone updated some.
     pub(super) fn churn(&self, play: &Play) -> Vec<(String, String)> {
         let own = counts(play, &self.masks);
         let keys: BTreeSet<_> = self.counts.iter().chain([&own]).flat_map(Counts::keys).collect();
@@ -112,13 +112,24 @@ impl Reference {
             let usual: RangeInclusive<usize> =
                 self.counts.iter().map(of).min()?..=self.counts.iter().map(of).max()?;
             let (kind, how) = key;
-            let verb = if *how == ChangeKind::Created { "created" } else { "deleted" };
+            let verb = match how {
+                ChangeKind::Created => "created",
+                ChangeKind::Deleted => "deleted",
+                // How often it takes to get an object right is chance, but not whether one is ever touched again.
+                ChangeKind::Updated if *usual.end() == 0 => "updated",
+                ChangeKind::Updated => return None,
+            };
             let (fewest, most) = usual.clone().into_inner();
             let expected = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
             (!usual.contains(&of(&own)))
                 .then(|| (kind.clone(), format!("{kind}: {} {verb}, not {expected}", of(&own))))
         };
         keys.into_iter().filter_map(differs).collect()
+    }
+
+    /// The first step after which the plays had different numbers of some objects, and those.
+    pub(super) fn uneven(&self) -> Option<(usize, String)> {
+        self.rests.iter().find_map(|(step, learnt)| Some((*step, learnt.expected.uneven()?)))
     }
 
     /// What varies by itself, and is not compared.
@@ -130,7 +141,7 @@ impl Reference {
 fn counts(play: &Play, masks: &[Mask]) -> Counts {
     let mut counts = Counts::new();
     for change in &play.changes {
-        if change.step > 0 && change.how != ChangeKind::Updated && !is_masked(&change.object, masks) {
+        if change.step > 0 && !is_masked(&change.object, masks) {
             *counts.entry((kind_of(&change.object).to_owned(), change.how)).or_default() += 1;
         }
     }

@@ -140,6 +140,11 @@ impl Shape {
                     .flat_map(|(index, shape)| shapes[shape].misses(&items[index], &field.with_index(index)))
                     .collect()
             }
+            (Self::List(shapes), Value::Array(items)) => vec![Miss {
+                field: field.clone(),
+                expected: Some(format!("of {}", shapes.len())),
+                found: Some(format!("a list of {} ({})", items.len(), shown(value))),
+            }],
             _ => vec![miss(field.clone(), Some(self), Some(value))],
         }
     }

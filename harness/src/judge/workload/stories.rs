@@ -210,3 +210,45 @@ fn plans_that_go_wrong_alike_are_one_finding() {
     assert_eq!(hunted(&[first, WRONG, other]).1, Some(Next::Patient));
     assert_eq!(hunted(&[first, WRONG, other, Telling { quick: false, ..other }]).2, 2);
 }
+
+#[test]
+fn objects_that_only_some_plays_with_no_fault_have_keep_the_run_from_passing() {
+    let mut story = told(&[FAULTED]);
+    let rest = story.0.iter_mut().find(|event| !event["what"]["rested"].is_null()).unwrap();
+    rest["what"]["rested"]["objects"] = json!({});
+    story.judge().is(Inconclusive).doubts("do not have the same number of Pod a/* after step 1");
+}
+
+#[test]
+fn an_update_of_what_is_never_updated_with_no_fault_is_churn() {
+    let mut story = told(&[FAULTED]);
+    let place = story.0.iter().rposition(|event| !event["what"]["changed"].is_null()).unwrap();
+    story.0.insert(place, story.0[place].clone());
+    story.0[place]["what"]["changed"]["how"] = json!("updated");
+    story.judge().finds("Pod: 1 updated, not 0");
+}
+
+#[test]
+fn a_hot_loop_and_a_poller_that_has_stopped_are_churn() {
+    let churn = |usual: usize, after_the_fault: usize| {
+        let mut story = bare("");
+        for (number, polls) in [usual, usual, usual, after_the_fault].into_iter().enumerate() {
+            let from = story.0.len();
+            play(&mut story, if number < 3 { WELL } else { FAULTED });
+            let ending = story.0.split_off(story.0.len() - 2);
+            let start = 20.0 + 10.0 * number as f64;
+            for event in &mut story.0[from..] {
+                event["t"] = json!(start);
+            }
+            for _ in 0..polls {
+                story.program_request(start + 1.5, 0.0, json!({"call": {"verb": "get", "resource": "pods"}}));
+            }
+            for event in ending {
+                story.at(start + 2.0, "workload", json!({"what": event["what"]}));
+            }
+        }
+        story.leave().judge().metric("workload.churn")
+    };
+    assert_eq!([churn(0, 0), churn(10, 20), churn(10, 1), churn(1, 0), churn(0, 5)], [0.0; 5]);
+    assert_eq!([churn(3, 80), churn(10, 0)], [1.0; 2]);
+}

@@ -19,8 +19,8 @@ pub struct Activity {
     gap: Micros,
     /// Whether a fault has acted or ended since the last rest.
     pub is_disturbed: bool,
-    /// Whether a fault has made a request fail in this play, and those that have not been sent again.
-    pub has_failed: bool,
+    /// When a fault last made a request fail in this play, and those that have not been sent again.
+    pub failed_at: Option<Micros>,
     unretried: Vec<ApiCall>,
     /// The requests of this step with their answers. One that comes again is polling, and no news.
     seen: HashSet<(ApiCall, Option<u16>)>,
@@ -77,7 +77,7 @@ impl Activity {
                     .evidence
                     .get(FAILED_REQUEST)
                     .and_then(|call| serde_json::from_value(call.clone()).ok());
-                self.has_failed |= failed.is_some();
+                self.failed_at = self.failed_at.max(failed.is_some().then_some(*t));
                 self.unretried.extend(failed);
                 self.is_disturbed = true;
                 self.begin_step(*t);

@@ -23,8 +23,8 @@ use super::{session::Session, verify};
 use crate::{
     cluster::Tracker,
     fault::{FaultHandle, Injection},
-    history::{Event, Obstacle, PlanName, Played, Recorder},
-    judge::workload::{LEARNING_PLAYS, Outcome, Plays, Script},
+    history::{Event, Micros, Obstacle, PlanName, Played, Recorder},
+    judge::workload::{LEARNING_PLAYS, Outcome, Play, Plays, Script},
     scenario::{Fault, Node, Plan, WorkloadStep, derive_seed},
 };
 
@@ -61,6 +61,8 @@ struct Player<'a> {
     manner: Manner,
     faults: Vec<(Fault, FaultHandle)>,
     was_slow: bool,
+    /// For a control: a step, and the age that the play must have after it.
+    linger: Option<(usize, Micros)>,
 }
 
 /// `events` are those since before the programs started.
@@ -78,6 +80,7 @@ pub async fn play(session: &Session, events: mpsc::Receiver<Event>, hunt: Option
         manner: Manner::Learning,
         faults: Vec::new(),
         was_slow: false,
+        linger: None,
     };
     let origin = &mut player.find_origin().await?;
     let script = player.plays.script();
@@ -114,9 +117,13 @@ impl Player<'_> {
     /// Sees whether the workload still goes well with no fault.
     async fn control(&mut self, origin: &mut Origin) -> Result<bool> {
         self.recorder.stage("playing the workload with no fault again");
-        Ok(self.play_without_faults(origin, Manner::Patient).await?
-            && (!self.plays.reference().has_odd_control
-                || self.play_without_faults(origin, Manner::Patient).await?))
+        self.linger = self.plays.all.last().and_then(Play::last_change);
+        let goes_well = self.play_without_faults(origin, Manner::Patient).await?;
+        self.linger = None;
+        if goes_well && self.plays.reference().has_odd_control {
+            return self.play_without_faults(origin, Manner::Patient).await;
+        }
+        Ok(goes_well)
     }
 
     fn last_outcome(&self) -> Outcome {

@@ -135,7 +135,7 @@ impl Player<'_> {
     pub(super) fn is_restless(&self, vigil: &Vigil, manner: Manner) -> bool {
         let limit = match manner {
             Manner::Quick => RESTLESS_IF_QUICK,
-            Manner::Patient if self.activity.has_failed => RESTLESS + self.retry_patience(),
+            Manner::Patient if self.activity.failed_at.is_some() => RESTLESS + self.retry_patience(),
             _ => RESTLESS,
         };
         self.activity.last - vigil.began > (limit + 2 * vigil.usual + vigil.excused).into()
@@ -145,6 +145,16 @@ impl Player<'_> {
     pub(super) fn note_slowness(&mut self, vigil: &Vigil) {
         self.was_slow |=
             self.idle() > self.patience(vigil, Manner::Quick) || self.is_restless(vigil, Manner::Quick);
+    }
+
+    /// A retry that comes late may undo what has been done since. And a control waits as long as the play that it is for
+    /// took to go wrong, since time alone may have done that.
+    fn earliest_end(&self, step: usize, vigil: &Vigil) -> Micros {
+        let is_last = step == self.plan.scenario.plain_steps().len();
+        let retried =
+            self.activity.failed_at.filter(|_| is_last).map(|failed| failed + (3 * vigil.quiet).into());
+        let aged = self.linger.filter(|(after, _)| *after == step).zip(self.plays.all.last());
+        retried.max(aged.map(|((_, age), play)| play.start + age + BRIEF.into())).unwrap_or_default()
     }
 
     /// Waits until the programs are quiet after a step. Unless a fault still holds, the objects are then recorded and compared.
@@ -172,7 +182,8 @@ impl Player<'_> {
             } else {
                 BRIEF.min(vigil.quiet)
             };
-            if self.idle() >= needed || self.is_restless(&vigil, self.manner) {
+            let is_due = self.recorder.now() >= self.earliest_end(step, &vigil);
+            if (is_due && self.idle() >= needed) || self.is_restless(&vigil, self.manner) {
                 break is_right;
             }
         };

@@ -65,12 +65,14 @@ pub(super) fn sentence(look: &Look<'_>) -> String {
     let done = &look.plan.text;
     match &look.outcome {
         Outcome::Broken(trouble) => format!("If {done}, then {}", trouble.text),
-        Outcome::Churn(_) => format!(
-            "If {done}, then it ends well, but other objects come and go: {}.",
-            lines(look).join("; ")
-        ),
+        Outcome::Churn(_) => {
+            format!("If {done}, then it ends well, but not as with no fault: {}.", lines(look).join("; "))
+        }
         Outcome::NotFired(why) | Outcome::Void(why) => format!("{done} · {why}"),
         Outcome::Clean if look.was_slow() => format!("{done} · it took some time to put right"),
+        Outcome::Clean if look.play.exits > 0 => {
+            format!("{done} · the program exited, and was started again")
+        }
         Outcome::Clean => done.clone(),
     }
 }
@@ -106,7 +108,9 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
     let found = save(Standing::Found)?;
     let weaker = save(Standing::Weaker)?;
 
-    let of_plans = format!("{played} of {} played", words::count(standings.len(), "plan"));
+    let also = (!weaker.is_empty()).then(|| format!(" and {}", words::count(weaker.len(), "weaker finding")));
+    let of_plans =
+        format!("{played} of {} played{}", words::count(standings.len(), "plan"), also.unwrap_or_default());
     let (verdict, headline) = match failures.first() {
         _ if !found.is_empty() => {
             (Verdict::Fail, format!("{}, with {of_plans}.", words::count(found.len(), "finding")))
@@ -118,6 +122,10 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         _ if !failures.is_empty() || !is_complete || count(Standing::Suspect) > 0 => (
             Verdict::Inconclusive,
             format!("No finding, with {of_plans}, but the hunt did not end as it should."),
+        ),
+        _ if standings.is_empty() => (
+            Verdict::Pass,
+            format!("This shard has none of the {}.", words::count(hunted.plans.len(), "plan")),
         ),
         _ if 2 * unfired > played => (
             Verdict::Inconclusive,
@@ -152,9 +160,7 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         ),
     ];
     let notes = failures.iter().cloned().chain(notes.into_iter().flatten());
-    let notes = notes.chain(left_out.iter().map(|what| format!("Left out: {what}")));
-    let caveats: BTreeSet<String> = all_plays().flat_map(|plays| plays.caveats.clone()).collect();
-    let notes = notes.chain(caveats).collect();
+    let notes = notes.chain(left_out.iter().map(|what| format!("Left out: {what}"))).collect();
 
     let what_came = |plan: &PlanName| hunted.telling(plan).map_or(plan.text.clone(), sentence);
     let every_plan = standings.iter().map(|(plan, standing)| {
@@ -190,6 +196,10 @@ pub fn answer(manifest: &Manifest, studies: &[PathBuf], out: &Path, is_complete:
         .collect();
     if !uncompared.is_empty() {
         sections.push(Section::aside("Not compared", uncompared, None));
+    }
+    let caveats: BTreeSet<String> = all_plays().flat_map(|plays| plays.caveats.clone()).collect();
+    if !caveats.is_empty() {
+        sections.push(Section::aside("Caveats", caveats.into_iter().collect(), None));
     }
     let page = Page {
         title: format!("Hunt in {}", manifest.scenario),

@@ -59,6 +59,10 @@ impl Hunting {
             .last()
             .is_some_and(|(_, run)| answer::failure(run).is_none() && run.timeline.cut_short().is_none());
         if went_well && !has_suspect && (open.is_empty() || time.is_zero() || plans == Some(0)) {
+            let started = earlier.last().map_or("", |(_, run)| &run.start.started);
+            study.setting.audience.say(&format!(
+                "nothing is played: these results are from {started}. If the program has changed since, choose another --out"
+            ));
             return Ok(());
         }
 
