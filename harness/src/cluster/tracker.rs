@@ -261,7 +261,8 @@ impl Tracker {
     /// Those that have changed since the origin. Where no garbage collector runs, what it would take counts as gone.
     pub fn objects(&self) -> Objects {
         let mut objects = self.current.clone();
-        while !self.cluster.run.plan.scenario.cluster.controllers {
+        let mut may_have_orphans = !self.cluster.run.plan.scenario.cluster.controllers;
+        while may_have_orphans {
             let untouched = self.originals.iter().filter(|(name, _)| !objects.contains_key(*name));
             let all = objects.iter().chain(untouched);
             let uids: BTreeSet<&str> =
@@ -276,9 +277,7 @@ impl Tracker {
             };
             let orphans: Vec<String> =
                 objects.iter().filter(is_orphan).map(|(name, _)| name.clone()).collect();
-            if orphans.is_empty() {
-                break;
-            }
+            may_have_orphans = !orphans.is_empty();
             objects.extend(orphans.into_iter().map(|name| (name, Value::Null)));
         }
         objects.retain(|name, object| !object.is_null() || self.originals.contains_key(name));

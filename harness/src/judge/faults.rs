@@ -143,13 +143,14 @@ impl Faults {
 
     /// Finds each fault's planned length. Of those with one kind and one time, ids follow the scenario's order.
     pub fn match_to(&mut self, scenario: &Scenario) {
-        let mut lengths: HashMap<_, Vec<Option<(Micros, Option<Micros>)>>> = HashMap::new();
+        let mut lengths = HashMap::<_, Vec<_>>::new();
         for (index, phase) in scenario.phases.iter().enumerate() {
             for planned in phase.occurrences() {
                 let fault = &phase.faults[planned.instance.0];
-                let asked = fault.length.filter(|_| planned.instance.1 == 0).map(|length| length.0.into());
+                let asked =
+                    fault.length.filter(|_| planned.instance.1 == 0).map(|length| Micros::from(length.0));
                 let length = planned.until.map(|until| (Micros::from(until - planned.at), asked));
-                let alike = lengths.entry((index, fault.kind.name(), planned.at.into())).or_default();
+                let alike = lengths.entry((index, fault.kind.name(), Micros::from(planned.at))).or_default();
                 alike.extend(fault.when.is_none().then(|| length.filter(|_| !fault.kind.ends_by_itself())));
             }
         }

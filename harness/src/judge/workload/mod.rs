@@ -9,6 +9,7 @@ mod objects;
 mod outcome;
 mod plans;
 mod reference;
+mod routine;
 mod shape;
 #[cfg(test)]
 pub(super) mod stories;
@@ -175,12 +176,19 @@ impl Plays {
                 quote(&log[log.len().saturating_sub(LOG_LINES)..])
             ));
         }
-        if plays.iter().any(|play| !play.has_work()) {
-            return Some(
-                "With no fault, the program changed nothing in answer to the workload, Events and Leases aside. If it is only \
-                 slow, `wait` for its work, or raise `hunt.quiet`."
-                    .to_owned(),
-            );
+        let is_idle = |program: &&String| plays.iter().any(|play| !play.has_work(program));
+        let hunted = self.scenario.programs.iter().filter(|(_, keys)| keys.can_be_hunted());
+        // A webhook need not write, as long as another program does.
+        let is_all_idle = hunted.clone().all(|(program, _)| is_idle(&program));
+        let mut needed =
+            hunted.filter(|(_, keys)| is_all_idle || keys.serves.is_empty()).map(|(program, _)| program);
+        if let Some(program) = needed.find(is_idle) {
+            let helper =
+                if is_all_idle { "" } else { " If it only helps another program, give it `record: false`." };
+            return Some(format!(
+                "With no fault, `{program}` changed nothing in answer to the workload, Events and Leases aside. If it is only \
+                 slow, `wait` for its work, or raise `hunt.quiet`.{helper}"
+            ));
         }
         if let Some((step, objects)) = self.reference().uneven() {
             return Some(format!(
@@ -203,9 +211,11 @@ impl Play {
         !self.steps.is_empty()
     }
 
-    /// Whether the program wrote in some step, and an object of that resource changed then.
-    fn has_work(&self) -> bool {
-        let writes = self.requests.iter().filter(|(step, request)| *step > 0 && plans::is_effective(request));
+    /// Whether a program wrote in some step, and an object of that resource changed then.
+    fn has_work(&self, program: &str) -> bool {
+        let writes = self.requests.iter().filter(|(step, request)| {
+            *step > 0 && request.program == program && routine::is_effective(request)
+        });
         writes.filter_map(|(_, request)| Some((request, request.call.as_ref()?))).any(|(request, call)| {
             let mut changes =
                 self.changes.iter().filter(|change| (request.due..=request.t + HEARD).contains(&change.t));

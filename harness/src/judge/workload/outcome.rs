@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Difference, Play, Plays, Stuck, plans::is_effective, step_title};
+use super::{Difference, Play, Plays, Stuck, routine::is_effective, step_title};
 use crate::{
     history::{Micros, Obstacle, ProgramRequest},
     judge::words,
@@ -62,6 +62,14 @@ impl Plays {
             Outcome::Void(format!("while the fault still held, {text}"))
         } else {
             Outcome::Broken(trouble)
+        }
+    }
+
+    /// Whether a play with no fault must follow, to show that the faults are to blame.
+    pub fn needs_control(&self, play: &Play) -> bool {
+        match self.outcome(play) {
+            Outcome::Broken(_) => !play.is_quick,
+            outcome => matches!(outcome, Outcome::Void(_)),
         }
     }
 

@@ -1,17 +1,16 @@
 //! Plans: the workload with one fault in it, at a place where the plays with no fault show that it could matter.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    ops::RangeInclusive,
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{LEARNING_PLAYS, Play, Plays, step_title};
+use super::{
+    LEARNING_PLAYS, Play, Plays,
+    routine::{Request, Routine, Stage, is_effective},
+    step_title,
+};
 use crate::{
-    history::{ApiCall, ChangeKind, Pattern, PlanName, ProgramRequest},
+    history::{ChangeKind, Pattern, PlanName, ProgramRequest},
     judge::words,
     scenario::{Scenario, Time, UserProgram, WorkloadStep},
 };
@@ -33,30 +32,13 @@ pub struct HuntPlan {
     rank: u8,
 }
 
-/// A step that does something, and the waits after it.
-type Stage = RangeInclusive<usize>;
-
-/// A request as a trigger names it. A name that is generated is None.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Request {
-    verb: String,
-    resource: String,
-    name: Option<String>,
-}
-
 struct Planner<'a> {
     scenario: &'a Scenario,
-    plays: Vec<&'a Play>,
+    routine: Routine<'a>,
     program: &'a str,
     keys: &'a UserProgram,
     plans: Vec<HuntPlan>,
     repeats_left_out: usize,
-}
-
-/// Whether it changed something that matters.
-pub(super) fn is_effective(request: &ProgramRequest) -> bool {
-    request.status.is_some_and(|status| status < 300)
-        && request.call.as_ref().is_some_and(|call| call.is_write() && !call.is_bookkeeping())
 }
 
 impl Plays {
@@ -74,8 +56,14 @@ impl Plays {
         let mut left_out = Vec::new();
         for (program, keys) in scenario.programs.iter().filter(|(_, keys)| keys.can_be_hunted()) {
             let plays = self.fault_free().into_iter().take(LEARNING_PLAYS).collect();
-            let mut planner =
-                Planner { scenario, plays, program, keys, plans: Vec::new(), repeats_left_out: 0 };
+            let mut planner = Planner {
+                scenario,
+                routine: Routine { program, plays },
+                program,
+                keys,
+                plans: Vec::new(),
+                repeats_left_out: 0,
+            };
             left_out.extend(planner.plan(patterns));
             plans.append(&mut planner.plans);
         }
@@ -103,13 +91,13 @@ impl Planner<'_> {
             (1..=steps.len()).filter(|&number| number == 1 || steps[number - 1].wait.is_none()).collect();
         let ends = starts.iter().skip(1).map(|next| next - 1).chain([steps.len()]);
         let stages: Vec<Stage> = starts.iter().zip(ends).map(|(&start, end)| start..=end).collect();
-        if stages.iter().all(|stage| self.repeats(stage, is_effective).is_empty()) {
+        if stages.iter().all(|stage| self.routine.repeats(stage, is_effective).is_empty()) {
             return vec![format!("All for `{program}`, which wrote nothing in answer to the workload.")];
         }
         for (index, stage) in stages.iter().enumerate() {
             self.at_requests(stage);
             self.missed_events(stage, stages.get(index + 1));
-            self.stale_lists(stage, stages.get(index + 1));
+            self.stale_lists(stage, &stages[index + 1..]);
         }
         self.plans.retain(|plan| patterns.contains(&plan.name.pattern));
         let has_no_list = patterns.contains(&Pattern::StaleList)
@@ -131,68 +119,17 @@ impl Planner<'_> {
         notes.into_iter().flatten().collect()
     }
 
-    /// The program's in one play, each with its step.
-    fn calls<'p>(&self, play: &'p Play) -> impl Iterator<Item = (usize, &'p ProgramRequest, &'p ApiCall)> {
-        let own = play.requests.iter().filter(|(_, request)| request.program == self.program);
-        own.filter_map(|(step, request)| Some((*step, request, request.call.as_ref()?)))
-    }
-
-    /// The requests that every play has in a stage, in the order of the first, and how often each has them at the least.
-    fn repeats(&self, stage: &Stage, is_meant: fn(&ProgramRequest) -> bool) -> IndexMap<Request, usize> {
-        let meant = |play: &Play| -> Vec<ApiCall> {
-            let calls =
-                self.calls(play).filter(|(step, request, _)| stage.contains(step) && is_meant(request));
-            calls.map(|(.., call)| call.clone()).collect()
-        };
-        let plays: Vec<Vec<ApiCall>> = self.plays.iter().map(|play| meant(play)).collect();
-        let request = |call: &ApiCall| {
-            let is_same = |other: &ApiCall| (&other.resource, &other.name) == (&call.resource, &call.name);
-            let is_steady = !call.name.is_empty() && plays.iter().all(|calls| calls.iter().any(is_same));
-            Request {
-                verb: call.verb.clone(),
-                resource: call.resource.clone(),
-                name: is_steady.then(|| call.name.clone()),
-            }
-        };
-        let plays: Vec<Vec<Request>> =
-            plays.iter().map(|calls| calls.iter().map(request).collect()).collect();
-        let fewest = |request: &Request| {
-            let count = plays.iter().map(|all| all.iter().filter(|one| *one == request).count()).min()?;
-            (count > 0).then(|| (request.clone(), count))
-        };
-        plays.iter().take(1).flatten().filter_map(fewest).collect()
-    }
-
-    /// The resources that the program reads in some way, in every play.
-    fn resources(&self, is_meant: impl Fn(usize, &ApiCall) -> bool) -> BTreeSet<String> {
-        let of = |play: &&Play| -> BTreeSet<String> {
-            let calls = self.calls(play).filter(|(step, _, call)| is_meant(*step, call));
-            calls.map(|(.., call)| call.resource.clone()).collect()
-        };
-        self.plays.iter().map(of).reduce(|all, more| &all & &more).unwrap_or_default()
-    }
-
-    /// The fewest that any play has in a stage, of one kind or of all.
-    fn changes(&self, resource: &str, stage: &Stage, how: Option<ChangeKind>) -> usize {
-        let count = |play: &&Play| {
-            let changes = play
-                .changes
-                .iter()
-                .filter(|change| change.resource == resource && stage.contains(&change.step));
-            changes.filter(|change| how.is_none_or(|how| how == change.how)).count()
-        };
-        self.plays.iter().map(count).min().unwrap_or(0)
-    }
-
     fn title(&self, stage: &Stage) -> String {
         step_title(self.scenario, *stage.start())
     }
 
     /// The keys that aim at a request.
     fn aim(&self, Request { verb, resource, name }: &Request) -> Value {
-        let has_parts = self.plays.iter().flat_map(|play| self.calls(play)).any(|(.., call)| {
-            call.verb == *verb && call.resource.split_once('/').is_some_and(|(parent, _)| parent == resource)
-        });
+        let has_parts =
+            self.routine.plays.iter().flat_map(|play| self.routine.calls(play)).any(|(.., call)| {
+                call.verb == *verb
+                    && call.resource.split_once('/').is_some_and(|(parent, _)| parent == resource)
+            });
         json!({
             "program": self.program, "verb": verb, "resource": resource, "name": name,
             "subresources": has_parts.then_some(false),
@@ -240,7 +177,7 @@ impl Planner<'_> {
             let when = (nth > 1).then(|| this.when(request, nth, if applied { "answer" } else { "request" }));
             [(start, json!({"api_error": keys, "when": when}))]
         };
-        let writes = self.repeats(stage, is_effective);
+        let writes = self.routine.repeats(stage, is_effective);
         for (place, (request, &count)) in writes.iter().enumerate() {
             self.repeats_left_out += count.saturating_sub(FIRST_REPEATS + 1);
             for nth in (1..=count).filter(|&nth| nth <= FIRST_REPEATS || nth == count) {
@@ -271,7 +208,7 @@ impl Planner<'_> {
                 .filter(|call| !call.is_bookkeeping() && !call.resource.starts_with('/'));
             call.is_some_and(|call| ["get", "list"].contains(&call.verb.as_str()))
         };
-        for request in self.repeats(stage, is_read).keys() {
+        for request in self.routine.repeats(stage, is_read).keys() {
             let text = format!("{} by `{program}` fails with a 500, in {step}", request.text(1));
             self.add(Pattern::Error, 2, text, &error(self, request, 1, 500, false), None);
         }
@@ -287,14 +224,16 @@ impl Planner<'_> {
             let first = play.changes.iter().find(|change| change.step == start)?;
             Some(Duration::from_millis((first.t - *play.began.get(&start)?).0.div_ceil(100_000) * 100))
         };
-        let length = Time(BLIND + self.plays.iter().filter_map(took).max().unwrap_or_default()).to_string();
+        let length =
+            Time(BLIND + self.routine.plays.iter().filter_map(took).max().unwrap_or_default()).to_string();
         let mut rank_when_down = 2;
-        for resource in self.resources(|_, call| call.verb == "watch") {
-            if self.changes(&resource, stage, None) == 0 {
+        for resource in self.routine.resources(|_, call| call.verb == "watch") {
+            if self.routine.changes(&resource, stage, None) == 0 {
                 continue;
             }
-            let has_deletion = self.changes(&resource, stage, Some(ChangeKind::Deleted)) > 0;
-            let is_written = self.repeats(stage, is_effective).keys().any(|write| write.resource == resource);
+            let has_deletion = self.routine.changes(&resource, stage, Some(ChangeKind::Deleted)) > 0;
+            let is_written =
+                self.routine.repeats(stage, is_effective).keys().any(|write| write.resource == resource);
             let hold = json!({"hold_watch": {"program": program, "resource": resource, "expire": true}});
             let text = format!("`{program}` misses the events of {resource} and must list again, in {step}");
             let rank = u8::from(!has_deletion) + u8::from(!has_deletion && !is_written);
@@ -328,41 +267,36 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether the first change in a stage is to this resource, and so is the step's own.
-    fn begins_with(&self, resource: &str, stage: &Stage) -> bool {
-        let first = self.plays[0].changes.iter().find(|change| stage.contains(&change.step));
-        first.is_some_and(|change| change.resource == resource)
-    }
-
     /// Whether a `delete` step's own objects of a resource go at once, and the next stage makes them all again.
     fn is_made_anew(&self, resource: &str, stage: &Stage, next: &Stage) -> bool {
         let steps = self.scenario.plain_steps();
-        let deleted = self.changes(resource, stage, Some(ChangeKind::Deleted));
-        let has_finalizer = self.plays[0]
+        let deleted = self.routine.changes(resource, stage, Some(ChangeKind::Deleted));
+        let has_finalizer = self.routine.plays[0]
             .rests
             .iter()
             .flat_map(|rest| rest.objects.values())
             .any(|object| object["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty()));
-        self.begins_with(resource, stage)
-            && deleted == self.changes(resource, stage, None)
-            && deleted == self.changes(resource, next, Some(ChangeKind::Created))
+        self.routine.begins_with(resource, stage)
+            && deleted == self.routine.changes(resource, stage, None)
+            && deleted == self.routine.changes(resource, next, Some(ChangeKind::Created))
             && (steps[stage.start() - 1].delete == steps[next.start() - 1].apply || deleted == 1)
             && !has_finalizer
     }
 
-    fn stale_lists(&mut self, stage: &Stage, next: Option<&Stage>) {
+    fn stale_lists(&mut self, stage: &Stage, later: &[Stage]) {
+        let next = later.first();
         let program = self.program;
         let start = *stage.start();
         let step = self.title(stage);
-        let polled = self.resources(|step, call| call.cached && step > 0);
-        let first_write = self.repeats(stage, is_effective).into_keys().next();
-        for resource in self.resources(|_, call| call.cached) {
-            let changes = self.changes(&resource, stage, None);
+        let polled = self.routine.resources(|step, call| call.cached && step > 0);
+        let first_write = self.routine.repeats(stage, is_effective).into_keys().next();
+        for resource in self.routine.resources(|_, call| call.cached) {
+            let changes = self.routine.changes(&resource, stage, None);
             if changes == 0 {
                 continue;
             }
             let stale = json!({"stale_list": {"program": program, "resource": resource}});
-            let has = |how: ChangeKind| self.changes(&resource, stage, Some(how)) > 0;
+            let has = |how: ChangeKind| self.routine.changes(&resource, stage, Some(how)) > 0;
             let has_deletion = has(ChangeKind::Deleted);
             let rank = if has(ChangeKind::Created) { 0 } else { 2 };
             if polled.contains(&resource) {
@@ -372,13 +306,17 @@ impl Planner<'_> {
                 self.add(Pattern::StaleList, rank, text, &faults, None);
                 continue;
             }
-            let midway = first_write.as_ref().filter(|_| changes > 1 || !self.begins_with(&resource, stage));
+            let midway =
+                first_write.as_ref().filter(|_| changes > 1 || !self.routine.begins_with(&resource, stage));
             let midway =
                 midway.map(|write| with(stale.clone(), json!({"when": self.when(write, 1, "request")})));
+            let again = later.iter().find(|stage| self.routine.changes(&resource, stage, None) > 0);
+            let again = again.filter(|_| has_deletion).filter(|again| Some(*again) != next);
             let variants = [
                 (Some(stage), Some(&stale), "before", rank),
                 (next, Some(&stale), "before", 3),
                 (next, midway.as_ref(), "within", if has_deletion { 0 } else { 3 }),
+                (again, midway.as_ref(), "within", 1),
             ];
             for (last, stale, from, rank) in variants {
                 let Some((last, stale)) = last.zip(stale) else { continue };
@@ -392,21 +330,6 @@ impl Planner<'_> {
                 self.add(Pattern::StaleList, rank, text, &faults, None);
             }
         }
-    }
-}
-
-impl Request {
-    /// Such as "`create pods`", or "the 2nd `update deployments/status web`".
-    fn text(&self, nth: usize) -> String {
-        let ending = match (nth % 100, nth % 10) {
-            (11..=13, _) | (_, 0 | 4..) => "th",
-            (_, 1) => "st",
-            (_, 2) => "nd",
-            _ => "rd",
-        };
-        let which = if nth > 1 { format!("the {nth}{ending} ") } else { String::new() };
-        let name = self.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-        format!("{which}`{} {}{name}`", self.verb, self.resource)
     }
 }
 

@@ -210,7 +210,8 @@ mod tests {
 
     #[test]
     fn a_lists_order_does_not_matter_and_its_length_does() {
-        let list = |items: &[(&str, u32)]| json!({"l": items.iter().map(|(a, b)| json!({"a": a, "b": b, "c": a})).collect::<Vec<_>>()});
+        let item = |(a, b): &(&str, u32)| json!({"a": a, "b": b, "c": a});
+        let list = |items: &[(&str, u32)]| json!({"l": items.iter().map(item).collect::<Value>()});
         let learnt = [list(&[("x", 1), ("y", 2)]), list(&[("y", 3), ("x", 1)])];
         assert_eq!(missed(&learnt, list(&[("y", 9), ("x", 1)])), [""; 0]);
         assert_eq!(missed(&learnt, list(&[("y", 9), ("x", 2)])), ["l[1].b"]);

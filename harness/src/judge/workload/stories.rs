@@ -126,6 +126,9 @@ fn nothing_passes_without_its_fault_or_a_program_that_works() {
         .judge()
         .is(Inconclusive)
         .doubts("changed nothing");
+    let mut one_of_two = told(&[FAULTED]);
+    one_of_two.0[0]["scenario"]["programs"]["other"] = json!({"command": ["sh"]});
+    one_of_two.judge().is(Inconclusive).doubts("`other` changed nothing");
     let mut unchanged = told(&[FAULTED]);
     unchanged.0.retain(|event| event["what"]["changed"].is_null());
     unchanged.judge().is(Inconclusive).doubts("changed nothing");

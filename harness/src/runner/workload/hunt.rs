@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Manner, Player, origin::Origin};
 use crate::{
     history::{Pattern, PlanName, Played},
-    judge::workload::{HuntPlan, Hunted, Next, Outcome},
+    judge::workload::{HuntPlan, Hunted, Next},
     scenario::Shard,
 };
 
@@ -58,12 +58,7 @@ impl Player<'_> {
                 None => return Ok(true),
             };
             self.play(origin, &plan.script, Some(&plan.name), manner).await?;
-            let needs_control = match self.last_outcome() {
-                Outcome::Broken(_) => manner == Manner::Patient,
-                Outcome::Void(_) => true,
-                _ => false,
-            };
-            if needs_control && !self.control(origin).await? {
+            if !self.control(origin).await? {
                 return Ok(false);
             }
         }

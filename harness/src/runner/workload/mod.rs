@@ -24,7 +24,7 @@ use crate::{
     cluster::Tracker,
     fault::{FaultHandle, Injection},
     history::{Event, Micros, Obstacle, PlanName, Played, Recorder},
-    judge::workload::{LEARNING_PLAYS, Outcome, Play, Plays, Script},
+    judge::workload::{LEARNING_PLAYS, Plays, Script},
     scenario::{Fault, Node, Plan, WorkloadStep, derive_seed},
 };
 
@@ -98,9 +98,7 @@ pub async fn play(session: &Session, events: mpsc::Receiver<Event>, hunt: Option
     if has_faults {
         run.recorder.stage("playing the workload with its faults");
         player.play(origin, &script, None, Manner::Patient).await?;
-        if matches!(player.last_outcome(), Outcome::Broken(_) | Outcome::Void(_)) {
-            player.control(origin).await?;
-        }
+        player.control(origin).await?;
     }
     Ok(())
 }
@@ -114,20 +112,19 @@ impl Player<'_> {
         Ok(self.plays.failure().is_none())
     }
 
-    /// Sees whether the workload still goes well with no fault.
+    /// If the last play needs that, sees whether the workload still goes well with no fault.
     async fn control(&mut self, origin: &mut Origin) -> Result<bool> {
+        let Some(play) = self.plays.all.last().filter(|play| self.plays.needs_control(play)) else {
+            return Ok(true);
+        };
+        self.linger = play.last_change();
         self.recorder.stage("playing the workload with no fault again");
-        self.linger = self.plays.all.last().and_then(Play::last_change);
         let goes_well = self.play_without_faults(origin, Manner::Patient).await?;
         self.linger = None;
         if goes_well && self.plays.reference().has_odd_control {
             return self.play_without_faults(origin, Manner::Patient).await;
         }
         Ok(goes_well)
-    }
-
-    fn last_outcome(&self) -> Outcome {
-        self.plays.outcome(self.plays.all.last().expect("a play has been played"))
     }
 
     async fn play(

@@ -1,6 +1,7 @@
 //! Looks for bugs in a program. One run plays all the plans, in one cluster, and a further run carries a hunt on.
 
 mod answer;
+mod finding;
 mod progress;
 
 use std::{

@@ -1,6 +1,6 @@
 //! Tells of each plan as a hunt's run settles it.
 
-use super::answer::{sentence, verdict_of};
+use super::{answer::verdict_of, finding::sentence};
 use crate::{
     experiment::{Observer, Shard, study::Audience},
     history::{Event, PlanName, Played},
@@ -20,11 +20,20 @@ pub struct Reporter<'a> {
     /// Those that are still to be told of, in the order in which they are played.
     left: Vec<PlanName>,
     told: usize,
+    /// One whose play counts only once a control has gone well.
+    untold: Option<PlanName>,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(audience: &'a mut dyn Audience, scenario: &Scenario, order: HuntOrder) -> Self {
-        Self { audience, plays: Plays::new(scenario), told: order.done.len(), order, left: Vec::new() }
+        Self {
+            audience,
+            plays: Plays::new(scenario),
+            told: order.done.len(),
+            order,
+            left: Vec::new(),
+            untold: None,
+        }
     }
 
     fn tell_of(&mut self, plan: &PlanName) {
@@ -62,7 +71,12 @@ impl Observer for Reporter<'_> {
                 self.audience.turns_to(&format!("({left}) {}", plan.text));
             }
             Event::Workload { what: Played::Ended { .. }, .. } => {
-                if let Some(plan) = self.plays.all.last().and_then(|play| play.plan.clone()) {
+                let Some(play) = self.plays.all.last() else { return };
+                let needs_control = play.has_faults() && self.plays.needs_control(play);
+                self.untold = play.plan.clone().or(self.untold.take());
+                if let Some(plan) =
+                    self.untold.take_if(|_| !needs_control && !self.plays.reference().has_odd_control)
+                {
                     self.tell_of(&plan);
                 }
             }
