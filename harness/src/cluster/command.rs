@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{Call, Cluster, Endpoint, LIMIT, RunContext, etcd, pki::ETCD_AUTHORITY};
 use crate::{
     history::Exit,
-    lab::ProcessSpec,
+    lab::{Process, ProcessSpec},
     scenario::{ETCD_CLIENT_PORT, Group, Http, Node, ObjectName, User},
 };
 
@@ -123,12 +123,19 @@ impl RunContext {
     ) -> Result<Option<Exit>> {
         let mut spec = ProcessSpec { log: Some(self.log(name)), ..self.admin_command(command, name)? };
         spec.env.extend(env.iter().map(|&(name, value)| (name.to_owned(), value.into())));
-        let process = self.lab.spawn(Node::CLIENT, &spec).await?;
-        let exit = tokio::time::timeout(COMMAND_LIMIT, process.wait()).await.ok();
-        if exit.is_none() {
-            process.signal_group(Signal::SIGKILL);
+        let running = Awaited(self.lab.spawn(Node::CLIENT, &spec).await?);
+        Ok(tokio::time::timeout(COMMAND_LIMIT, running.0.wait()).await.ok())
+    }
+}
+
+/// A command that is killed once nobody waits for it.
+struct Awaited(Process);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if self.0.exit().is_none() {
+            self.0.signal_group(Signal::SIGKILL);
         }
-        Ok(exit)
     }
 }
 

@@ -144,7 +144,7 @@ impl fmt::Display for WorkloadStep {
             Self { heal: Some(_), .. } => f.write_str("heal"),
             Self { run, .. } => {
                 let words: Vec<&str> = run.iter().flat_map(|word| word.split_whitespace()).collect();
-                write!(f, "run {:.WIDEST$}", words.join(" "))
+                write!(f, "run {}", console::truncate_str(&words.join(" "), WIDEST, "…"))
             }
         }
     }

@@ -37,7 +37,7 @@ pub(super) struct Vigil {
     /// How long the programs must do nothing to count as quiet.
     quiet: Duration,
     /// How long those steps took with no fault.
-    usual: Duration,
+    pub usual: Duration,
     began: Micros,
     looked: Instant,
     /// The time in which a fault or a start has kept them from their work, and how much of that was for each reason.
@@ -111,7 +111,7 @@ impl Player<'_> {
         Ok(updates.is_ok_and(|updates| !updates.is_empty()))
     }
 
-    pub(super) fn idle(&self) -> Duration {
+    fn idle(&self) -> Duration {
         Duration::from_micros((self.recorder.now() - self.activity.last).0)
     }
 
@@ -120,7 +120,7 @@ impl Player<'_> {
     }
 
     /// For how long the programs may do nothing while things are wrong.
-    pub(super) fn patience(&self, vigil: &Vigil, manner: Manner) -> Duration {
+    fn patience(&self, vigil: &Vigil, manner: Manner) -> Duration {
         match manner {
             Manner::Learning => vigil.quiet,
             Manner::Quick => vigil.quiet + QUIET / 2,
@@ -132,7 +132,7 @@ impl Player<'_> {
     }
 
     /// Whether they have gone on working for too long.
-    pub(super) fn is_restless(&self, vigil: &Vigil, manner: Manner) -> bool {
+    fn is_restless(&self, vigil: &Vigil, manner: Manner) -> bool {
         let limit = match manner {
             Manner::Quick => RESTLESS_IF_QUICK,
             Manner::Patient if self.activity.failed_at.is_some() => RESTLESS + self.retry_patience(),
@@ -141,10 +141,13 @@ impl Player<'_> {
         self.activity.last - vigil.began > (limit + 2 * vigil.usual + vigil.excused).into()
     }
 
-    /// Notes whether a quick play would have given up by now, on something that is still wrong.
+    /// Whether it is time to give up on something that is still wrong.
+    pub(super) fn gives_up(&self, vigil: &Vigil, manner: Manner) -> bool {
+        self.idle() >= self.patience(vigil, manner) || self.is_restless(vigil, manner)
+    }
+
     pub(super) fn note_slowness(&mut self, vigil: &Vigil) {
-        self.was_slow |=
-            self.idle() > self.patience(vigil, Manner::Quick) || self.is_restless(vigil, Manner::Quick);
+        self.was_slow |= self.gives_up(vigil, Manner::Quick);
     }
 
     /// A retry that comes late may undo what has been done since. And a control waits as long as the play that it is for

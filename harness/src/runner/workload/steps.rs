@@ -34,13 +34,41 @@ impl Player<'_> {
         self.activity.begin_step(self.recorder.now());
         let cluster = &self.session.cluster;
         let has_webhook = self.plan.scenario.programs.values().any(|program| !program.serves.is_empty());
-        let acted = if has_webhook && step.run.is_empty() {
+        let acted = if !step.run.is_empty() && self.manner != Manner::Learning {
+            tokio::select! {
+                acted = act(cluster, step) => acted,
+                stop = self.outlast_command(last) => {
+                    self.record_objects(last);
+                    return Err(stop);
+                }
+            }
+        } else if step.run.is_empty() && has_webhook {
             poll(WEBHOOK_LIMIT, Duration::from_millis(200), async || act(cluster, step).await).await
         } else {
             act(cluster, step).await
         };
         self.activity.touch(self.recorder.now());
         acted.map_err(|error| Stop::Stuck(Obstacle::Step, format!("{error:#}")))
+    }
+
+    /// Returns when a command, which may be waiting for the program, is to be given up.
+    async fn outlast_command(&mut self, last: usize) -> Stop {
+        let began = Instant::now();
+        let mut vigil = self.vigil(last);
+        loop {
+            if let Err(stop) = self.look(&mut vigil).await {
+                return stop;
+            }
+            if began.elapsed() > 2 * vigil.usual {
+                if self.gives_up(&vigil, self.manner) {
+                    return Stop::Stuck(
+                        Obstacle::Wait,
+                        format!("it still runs after {} s", began.elapsed().as_secs()),
+                    );
+                }
+                self.note_slowness(&vigil);
+            }
+        }
     }
 
     async fn wait(&mut self, wait: &Wait, last: usize) -> Result<(), Stop> {
@@ -54,8 +82,7 @@ impl Player<'_> {
             self.look(&mut vigil).await?;
             let Err(lack) = check(cluster, wait, &path).await else { return Ok(()) };
             let timeout = wait.timeout.map(|timeout| timeout.0);
-            let gives_up =
-                self.idle() >= self.patience(&vigil, self.manner) || self.is_restless(&vigil, self.manner);
+            let gives_up = self.gives_up(&vigil, self.manner);
             let is_over = match self.manner {
                 Manner::Learning => began.elapsed() >= timeout.unwrap_or(TIMEOUT),
                 Manner::Patient => gives_up && began.elapsed() >= timeout.unwrap_or_default(),
