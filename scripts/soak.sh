@@ -160,8 +160,8 @@ unread() {
 
 # docs/hunt.md has the findings that have been read, and are true. Any other is to be read.
 hunts() {
-  ask hunts/kcm hunt harness/tests/fixtures/hunt/controller-manager.yaml --budget 1h >/dev/null
-  ask hunts/kopf hunt harness/tests/fixtures/hunt/kopf.yaml --budget 1h >/dev/null
+  ask hunts/kcm hunt harness/tests/fixtures/hunt/controller-manager.yaml --budget 20m >/dev/null
+  ask hunts/kopf hunt harness/tests/fixtures/hunt/kopf.yaml --budget 20m >/dev/null
   holds "plans played" "$(($(answer hunts/kcm 'a["plans"]') + $(answer hunts/kopf 'a["plans"]')))" -ge 100
   holds "kube-controller-manager's further findings, in % of its plans" "$(unread kcm 'onto a list of')" -lt 2
   holds "kopf's further findings, in % of its plans" "$(unread kopf 'patch gadgets a')" -lt 2
