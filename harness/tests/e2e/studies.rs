@@ -81,7 +81,8 @@ fn slow_find_brackets_a_known_edge() {
 
 /// The weakness is that the cluster has only one node.
 #[test]
-fn explore_finds_a_planted_weakness_and_shrink_keeps_the_fault_that_matters() {
+#[ignore = "slow: make test-slow"]
+fn slow_explore_finds_a_planted_weakness_and_shrink_keeps_the_fault_that_matters() {
     let scenario = "
 cluster: {control_planes: 1}
 load: {api: {requests: {rate: 20/s, mix: {get: 1}, objects: 1}}}
