@@ -31,7 +31,8 @@ pub struct Checkpoint {
 }
 
 impl Cluster {
-    pub(super) async fn gateway(&self) -> Result<&Gateway> {
+    /// That of the leader.
+    pub async fn gateway(&self) -> Result<&Gateway> {
         Ok(&self.etcds[&self.leader().await?.0].gateway)
     }
 

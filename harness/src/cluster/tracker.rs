@@ -52,6 +52,11 @@ pub struct Tracker {
     exists: BTreeMap<String, bool>,
 }
 
+pub struct Listing {
+    by_path: BTreeMap<String, Result<Objects>>,
+    revision: u64,
+}
+
 /// An object before and after, where null is none.
 pub struct Update {
     pub name: String,
@@ -67,7 +72,7 @@ fn full_name(resource: &Resource, namespace: &str, name: &str) -> String {
     format!("{kind}{dot}{group} {namespace}{slash}{name}")
 }
 
-/// What is worth keeping of it. A Secret's values are not kept, only their digests.
+/// What is worth keeping of it. Of a Secret's values only digests are kept, and that one is empty.
 fn trimmed(name: &str, mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|key, _| key != "kind" && key != "apiVersion");
@@ -77,15 +82,9 @@ fn trimmed(name: &str, mut object: Value) -> Value {
     }
     if name.starts_with("Secret ") {
         for pointer in ["/data", "/metadata/annotations"] {
-            for value in object
-                .pointer_mut(pointer)
-                .and_then(Value::as_object_mut)
-                .into_iter()
-                .flat_map(|all| all.values_mut())
-            {
-                let digest: String =
-                    Sha256::digest(value.to_string())[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-                *value = format!("(digest {digest})").into();
+            let values = object.pointer_mut(pointer).and_then(Value::as_object_mut);
+            for value in values.into_iter().flat_map(|all| all.values_mut()).filter(|value| **value != "") {
+                *value = format!("(digest {})", hex::encode(&Sha256::digest(value.to_string())[..6])).into();
             }
         }
     }
@@ -129,23 +128,39 @@ impl Tracker {
         })
     }
 
-    /// What there is now is what later changes are changes to.
-    pub async fn set_origin(&mut self) -> Result<()> {
+    /// The objects of each resource that has any now.
+    pub async fn list(&mut self) -> Result<Listing> {
         let (keys, revision) = self.cluster.gateway().await?.keys(REGISTRY).await?;
         let mut resources = BTreeMap::new();
         for key in keys {
             resources.extend(self.locate(&key.key).await?.map(|(resource, ..)| (resource.path(), resource)));
         }
+        let mut by_path = BTreeMap::new();
         for (path, resource) in resources {
-            // One that needs a program's conversion webhook cannot be read while that is down.
-            let Ok(mut list) = self.cluster.call(&Call::get(path)).await.and_then(|reply| reply.json())
-            else {
-                continue;
-            };
-            for object in list["items"].as_array_mut().into_iter().flatten() {
+            let named = |object: &mut Value| {
                 let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
                 let name = full_name(&resource, namespace, name_of(object));
-                self.originals.insert(name.clone(), trimmed(&name, object.take()));
+                (name.clone(), trimmed(&name, object.take()))
+            };
+            let list = self.cluster.call(&Call::get(&path)).await.and_then(|reply| reply.json());
+            let objects =
+                list.map(|mut list| list["items"].as_array_mut().into_iter().flatten().map(named).collect());
+            by_path.insert(path, objects);
+        }
+        Ok(Listing { by_path, revision })
+    }
+
+    /// What there is now is what later changes are changes to. A resource that needs a program's conversion webhook
+    /// cannot be read while that is down, and is taken from `earlier`.
+    pub async fn set_origin(&mut self, mut earlier: Listing) -> Result<()> {
+        let Listing { by_path, revision } = self.list().await?;
+        for (path, objects) in by_path {
+            match objects.or_else(|error| earlier.by_path.remove(&path).unwrap_or(Err(error))) {
+                Ok(objects) => self.originals.extend(objects),
+                Err(error) => self.cluster.run.recorder.doubt(
+                    None,
+                    format!("{path} could not be listed, so the loss of one of its objects would not show: {error:#}."),
+                ),
             }
         }
         self.go_back(revision);
@@ -282,5 +297,19 @@ impl Tracker {
         }
         objects.retain(|name, object| !object.is_null() || self.originals.contains_key(name));
         objects
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::trimmed;
+
+    #[test]
+    fn a_secrets_value_is_hidden_and_an_empty_one_stays_empty() {
+        let secret = trimmed("Secret a/b", json!({"data": {"token": "c2VjcmV0", "lost": ""}}));
+        assert!(secret["data"]["token"].as_str().unwrap().starts_with("(digest "));
+        assert_eq!(secret["data"]["lost"], "");
     }
 }

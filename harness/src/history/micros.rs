@@ -34,6 +34,12 @@ impl From<Duration> for Micros {
     }
 }
 
+impl From<Micros> for Duration {
+    fn from(time: Micros) -> Self {
+        Self::from_micros(time.0)
+    }
+}
+
 impl Add for Micros {
     type Output = Self;
 

@@ -1,6 +1,6 @@
 //! `junit.xml`: a case for each check, and one more if the experiment is in doubt. What is inconclusive is skipped.
 
-use std::{io, time::Duration};
+use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
@@ -69,7 +69,7 @@ pub fn render(summary: &Summary) -> io::Result<String> {
     };
 
     let mut suite = TestSuite::new(name.clone());
-    suite.set_time(Duration::from_micros(summary.duration_s.0));
+    suite.set_time(summary.duration_s.into());
     for check in &summary.checks {
         let reason = check.reason.as_deref().unwrap_or("the check was missed");
         let causes = check.shown_causes().map(|causes| format!("; {causes}")).unwrap_or_default();

@@ -66,7 +66,7 @@ impl Downloader {
             hasher.update(&buffer[..length]);
             file.write_all(&buffer[..length]).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let found: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        let found = hex::encode(hasher.finalize());
         ensure!(
             found.eq_ignore_ascii_case(sha256),
             "{url} has the checksum {found}, but its makers published {sha256:.64}"

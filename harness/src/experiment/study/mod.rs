@@ -118,7 +118,7 @@ impl<'a> Study<'a> {
 
     /// How long the runs so far took.
     fn spent(&self) -> Duration {
-        self.done.iter().map(|done| Duration::from_secs_f64(done.summary.duration_s.seconds())).sum()
+        self.done.iter().map(|done| Duration::from(done.summary.duration_s)).sum()
     }
 
     fn typical_run(&self) -> Duration {

@@ -95,7 +95,7 @@ impl Manifest {
 }
 
 fn hex_digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(bytes))
 }
 
 /// Of the files that the programs' commands name, and of those beside them with the same ending, so that a hunt is not

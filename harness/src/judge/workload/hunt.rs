@@ -134,6 +134,11 @@ impl<'a> Hunted<'a> {
         Self { plans }
     }
 
+    /// With only the plays that bear on one plan: its own, and what others have confirmed.
+    pub fn around(plan: &PlanName, plays: &'a Plays) -> Self {
+        Self::of([plays], |play| !play.is_quick || play.plan.as_ref() == Some(plan))
+    }
+
     fn looks(&self, plan: &PlanName) -> &[Look<'a>] {
         self.plans.get(plan).map_or(&[], Vec::as_slice)
     }

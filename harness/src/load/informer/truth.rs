@@ -58,8 +58,7 @@ impl Subject {
             None => (format!("/{}/{plural}?", root.join("/")), folder.clone()),
         };
         let subject = Self { path, folder, prefix, heard: Cell::default(), caches: RefCell::default() };
-        let (leader, _) = cluster.leader().await?;
-        let (namespaces, _) = cluster.etcds[&leader].gateway.keys(&format!("{REGISTRY}namespaces/")).await?;
+        let (namespaces, _) = cluster.gateway().await?.keys(&format!("{REGISTRY}namespaces/")).await?;
         ensure!(
             !namespaces.is_empty(),
             "informers are held to what etcd has under {REGISTRY}, and it has nothing there"
@@ -68,8 +67,7 @@ impl Subject {
     }
 
     pub async fn read_from_leader(&self, cluster: &Cluster) -> Result<()> {
-        let (leader, _) = cluster.leader().await?;
-        self.read(&cluster.etcds[&leader].gateway, cluster).await.map(drop)
+        self.read(cluster.gateway().await?, cluster).await.map(drop)
     }
 
     /// False if a later revision has been heard of already.

@@ -23,6 +23,12 @@ pub struct HuntOrder {
     pub done: Vec<PlanName>,
 }
 
+impl HuntOrder {
+    pub fn wants(&self, plan: &PlanName) -> bool {
+        Shard::has_name(self.shard, &plan.text) && !self.done.contains(plan)
+    }
+}
+
 impl Player<'_> {
     pub(super) async fn hunt(&mut self, origin: &mut Origin, order: &HuntOrder) -> Result<()> {
         let (mut plans, left_out) = self.plays.plans(&order.patterns);
@@ -30,8 +36,7 @@ impl Player<'_> {
             plans: plans.iter().map(|plan| plan.name.clone()).collect(),
             left_out,
         });
-        plans
-            .retain(|plan| Shard::has_name(order.shard, &plan.name.text) && !order.done.contains(&plan.name));
+        plans.retain(|plan| order.wants(&plan.name));
         for (index, plan) in plans.iter().take(order.plans.unwrap_or(usize::MAX)).enumerate() {
             if index > 0 && self.recorder.now() > order.time.into() {
                 break;
@@ -49,10 +54,7 @@ impl Player<'_> {
     /// Plays a plan until it is clear where it stands. False if the workload no longer goes well with no fault.
     async fn settle(&mut self, origin: &mut Origin, plan: &HuntPlan) -> Result<bool> {
         loop {
-            // Of other plans, only what has been confirmed bears on it.
-            let hunted =
-                Hunted::of([&self.plays], |play| !play.is_quick || play.plan.as_ref() == Some(&plan.name));
-            let manner = match hunted.next(&plan.name) {
+            let manner = match Hunted::around(&plan.name, &self.plays).next(&plan.name) {
                 Some(Next::Quick) => Manner::Quick,
                 Some(Next::Patient) => Manner::Patient,
                 None => return Ok(true),

@@ -31,6 +31,7 @@ impl Player<'_> {
         // If they are not quiet now, the first play will find that, and say why.
         let _ = self.rest(0, false).await;
         self.usual_watches = self.activity.watched();
+        let while_running = self.tracker.list().await?;
         programs.halt().await;
         // As a leader gives its lease up when it stops in good order, so that the next need not wait.
         let release = json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}}).to_string();
@@ -43,7 +44,7 @@ impl Player<'_> {
         }
         let origin =
             Origin { checkpoint: cluster.checkpoint().await?, data: programs.save_data()?, is_halted: true };
-        self.tracker.set_origin().await?;
+        self.tracker.set_origin(while_running).await?;
         Ok(origin)
     }
 

@@ -49,7 +49,7 @@ pub(super) struct Vigil {
 impl Player<'_> {
     pub(super) fn vigil(&self, step: usize) -> Vigil {
         let (usual, pause) = self.plays.reference().times(step);
-        let [usual, pause] = [usual, pause].map(|time| Duration::from_micros(time.0));
+        let [usual, pause] = [usual, pause].map(Duration::from);
         let quiet =
             self.plan.scenario.hunt.quiet.map_or(QUIET, |quiet| quiet.0).max(pause + pause.min(2 * QUIET));
         let [excused, absent, cold] = [Duration::ZERO; 3];
@@ -112,7 +112,7 @@ impl Player<'_> {
     }
 
     fn idle(&self) -> Duration {
-        Duration::from_micros((self.recorder.now() - self.activity.last).0)
+        (self.recorder.now() - self.activity.last).into()
     }
 
     fn retry_patience(&self) -> Duration {

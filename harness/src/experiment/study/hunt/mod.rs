@@ -52,13 +52,11 @@ impl Hunting {
         let own =
             hunted.plans.keys().copied().filter(|plan| Shard::has_name(study.setting.shard, &plan.text));
         let (done, open): (Vec<_>, Vec<_>) = own.cloned().partition(|plan| hunted.next(plan).is_none());
-        let spent: Duration = earlier.iter().map(|(_, run)| Duration::from_micros(run.timeline.last.0)).sum();
+        let spent: Duration = earlier.iter().map(|(_, run)| Duration::from(run.timeline.last)).sum();
         let time = budget.time.saturating_sub(spent);
         let plans = budget.plans.map(|plans| plans.saturating_sub(done.len()));
         let has_suspect = open.iter().any(|plan| hunted.standing(plan) == Standing::Suspect);
-        let went_well = earlier
-            .last()
-            .is_some_and(|(_, run)| answer::failure(run).is_none() && run.timeline.cut_short().is_none());
+        let went_well = earlier.last().is_some_and(|(_, run)| answer::failure(run).is_none());
         if went_well && !has_suspect && (open.is_empty() || time.is_zero() || plans == Some(0)) {
             let started = earlier.last().map_or("", |(_, run)| &run.start.started);
             study.setting.audience.say(&format!(

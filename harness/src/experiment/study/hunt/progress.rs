@@ -2,7 +2,7 @@
 
 use super::{answer::verdict_of, finding::sentence};
 use crate::{
-    experiment::{Observer, Shard, study::Audience},
+    experiment::{Observer, study::Audience},
     history::{Event, PlanName, Played},
     judge::{
         Verdict, words,
@@ -17,6 +17,7 @@ pub struct Reporter<'a> {
     audience: &'a mut dyn Audience,
     plays: Plays,
     order: HuntOrder,
+    has_planned: bool,
     /// Those that are still to be told of, in the order in which they are played.
     left: Vec<PlanName>,
     told: usize,
@@ -31,13 +32,14 @@ impl<'a> Reporter<'a> {
             plays: Plays::new(scenario),
             told: order.done.len(),
             order,
+            has_planned: false,
             left: Vec::new(),
             untold: None,
         }
     }
 
     fn tell_of(&mut self, plan: &PlanName) {
-        let hunted = Hunted::of([&self.plays], |play| !play.is_quick || play.plan.as_ref() == Some(plan));
+        let hunted = Hunted::around(plan, &self.plays);
         let Some(look) = hunted.telling(plan) else { return };
         let text = sentence(look);
         let text = text.lines().next().unwrap_or_default();
@@ -55,14 +57,12 @@ impl Observer for Reporter<'_> {
     fn event(&mut self, event: &Event) {
         self.plays.take(event);
         match event {
-            Event::Stage { text, .. } if self.plays.planned.is_empty() => {
+            Event::Stage { text, .. } if !self.has_planned => {
                 self.audience.say(&format!("     {}", one_line(text)));
             }
             Event::Workload { what: Played::Planned { plans, .. }, .. } => {
-                let HuntOrder { shard, done, .. } = &self.order;
-                let own =
-                    plans.iter().filter(|plan| Shard::has_name(*shard, &plan.text) && !done.contains(plan));
-                self.left = own.cloned().collect();
+                self.has_planned = true;
+                self.left = plans.iter().filter(|plan| self.order.wants(plan)).cloned().collect();
                 self.audience.say(&format!("     {} to play", words::count(self.left.len(), "plan")));
             }
             Event::Workload { t, what: Played::Began { plan: Some(plan), .. }, .. } => {
