@@ -1,5 +1,6 @@
 //! The command line: arguments, progress and exit codes. Results go to stdout, all else to stderr.
 
+mod ab;
 mod calibrate;
 mod clean;
 mod compare;
@@ -83,7 +84,9 @@ enum Command {
     Shrink(shrink::Args),
     /// Write a run's reports again and export it, or merge shards into one report
     Report(report::Args),
-    /// Say whether B is worse than A
+    /// Measure whether one value of a var is slower than another, in pairs of runs
+    Ab(ab::Args),
+    /// Say whether the stored runs B are worse than the runs A
     Compare(compare::Args),
     /// Write one page of all the runs in a folder
     Trend(trend::Args),
@@ -144,6 +147,7 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Shrink(args) => shrink::main(args),
         Command::Clean(args) => clean::main(&args),
         Command::Report(args) => report::main(&args),
+        Command::Ab(args) => ab::main(args),
         Command::Compare(args) => compare::main(&args),
         Command::Trend(args) => trend::main(&args),
         Command::Calibrate(args) => calibrate::main(&args),

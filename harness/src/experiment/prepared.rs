@@ -5,7 +5,7 @@ use crate::{
     history::Observer,
     host::Signals,
     provision::{Capabilities, Discovery, Target},
-    scenario::{Diagnostic, FaultKind, Folder, Overrides, Plan, Setting, Source},
+    scenario::{Diagnostic, FaultKind, Folder, Overrides, Plan, Problem, Setting, Source},
     tools,
 };
 
@@ -78,6 +78,27 @@ impl Prepared {
     pub(super) fn with(&self, settings: &[Setting], seed: u64) -> Result<Self, Diagnostic> {
         let settings = [&self.overrides.settings, settings].concat();
         Self::new(&self.source, &Overrides { settings, seed: Some(seed), ..self.overrides.clone() })
+    }
+
+    /// The same with what `--vary` sets, which must change something.
+    pub(super) fn varied(
+        &self,
+        settings: &[Setting],
+        capabilities: Capabilities,
+    ) -> Result<Self, Diagnostic> {
+        let refuse = |message: String| Err(Problem::new(message).in_file("--vary", ""));
+        let mut names: Vec<&String> = self.overrides.settings.iter().map(|setting| &setting.name).collect();
+        for Setting { name, .. } in settings {
+            if names.contains(&name) {
+                return refuse(format!("`{name}` is given by more than one --vary or --set"));
+            }
+            names.push(name);
+        }
+        let varied = self.with(settings, 0)?.within(capabilities)?;
+        match settings.iter().find(|setting| varied.plan.unused.contains(&setting.name)) {
+            Some(unused) => refuse(format!("the scenario declares `{}` but does not use it", unused.name)),
+            None => Ok(varied),
+        }
     }
 }
 

@@ -316,6 +316,11 @@ pub enum Event {
         inside: f64,
         harness: f64,
     },
+    /// From `since` until `t` no load with a rate ran, as the other run of a pair had its turn.
+    Paused {
+        t: Micros,
+        since: Micros,
+    },
     /// No further request is due.
     LoadStopped {
         t: Micros,
@@ -580,6 +585,7 @@ impl Event {
             | Self::Vip { t, .. }
             | Self::FdSnapshot { t, .. }
             | Self::Host { t, .. }
+            | Self::Paused { t, .. }
             | Self::LoadStopped { t }
             | Self::End { t, .. } => *t,
         }

@@ -3,19 +3,17 @@
 //! The unit of evidence is the run, not the request. A run's own uncertainty comes from resampling whole
 //! seconds, and a noise floor is added for what differs between runs and shows in none of them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::{
-    Run, Scope, Summary, Verdict, accidents::Accident, median_range::MedianRange, resample::Blocks, words,
+    Group, Run, Scope, Summary, Verdict, accidents::Accident, median_range::MedianRange, resample::Blocks,
+    words,
 };
-use crate::scenario::{Labels, Load, Metric, Scenario, Statistic, Unit};
+use crate::scenario::{Metric, Scenario, Statistic, Unit};
 
 /// The chance of any false alarm in one comparison.
 const ALPHA: f64 = 0.01;
@@ -47,14 +45,6 @@ pub struct Digest {
     pub summary: Summary,
     scenario: Scenario,
     pub groups: IndexMap<Group, GroupDigest>,
-}
-
-/// The API requests of one phase, those of one load or one program in it, or the samples of one load.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Group {
-    pub phase: String,
-    labels: Labels,
-    is_samples: bool,
 }
 
 pub struct GroupDigest {
@@ -115,27 +105,11 @@ pub enum Finding {
     Worse,
 }
 
-impl Group {
-    /// The load or the program.
-    pub fn owner(&self) -> Option<&str> {
-        self.labels.owner()
-    }
-}
-
-impl fmt::Display for Group {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.is_samples { "samples" } else { "requests" };
-        let whose = self.owner().map(|owner| format!(" of `{owner}`")).unwrap_or_default();
-        write!(f, "{what}{whose} in the phase `{}`", self.phase)
-    }
-}
-
 impl GroupDigest {
-    fn of(run: &Run, phase: usize, labels: &Labels) -> Option<Self> {
-        let scope = Scope::Phase(phase);
-        let stats = Some(run.stats(scope, labels)).filter(|stats| stats.timed > 0)?;
-        let query = run.query(Metric::Requests, labels, scope)?;
-        let samples = run.samples.select(query.window.clone(), |series| series.is_request_of(labels));
+    fn of(run: &Run, group: &Group, scope: Scope) -> Self {
+        let stats = run.stats(scope, &group.labels);
+        let window = run.timeline.window(scope).unwrap_or_default();
+        let samples = run.samples.select(window.clone(), |series| series.is_request_of(&group.labels));
         let blocks = Blocks::of(|| samples.clone().filter(|sample| !sample.settling));
         let estimate = |(metric, _): (Metric, f64)| match metric {
             Metric::Latency(statistic) => Estimate {
@@ -150,46 +124,20 @@ impl GroupDigest {
                 is_supported: blocks.are_enough(),
             },
         };
-        let accident = Accident::ALL.into_iter().find(|accident| match accident {
-            Accident::Starved => run.host.is_starved(query.window.clone()),
-            _ => accident.spares_the_cluster() && accident.befell(run, scope),
-        });
-        Some(Self {
+        let starved = run.host.is_starved(window).then(|| Accident::Starved.to_string());
+        Self {
             curve: stats.curve.clone(),
             estimates: METRICS.map(estimate).into(),
-            flaw: accident
-                .map(|accident| accident.to_string())
-                .or(run.distrust(&query))
-                .or(run.recorded_doubt()),
-        })
+            flaw: group.doubt(run, scope).or(starved),
+        }
     }
 }
 
 impl Digest {
     pub fn of(name: String, run: &Run) -> Self {
-        let scenario = run.start.scenario.clone();
-        let is_client = |load: &Load| matches!(load, Load::Requests(_) | Load::Probe(_));
-        // Among the requests of a large client, those of a small one move no percentile.
-        let has_several = scenario.load.values().filter(|load| is_client(load)).count() > 1;
-        let apart = scenario.load.iter().filter_map(|(name, load)| {
-            let is_samples = matches!(load, Load::Exec(_) | Load::Converge(_));
-            (is_samples || (has_several && is_client(load))).then(|| (Labels::of_load(name), is_samples))
-        });
-        let programs = scenario
-            .programs
-            .keys()
-            .flat_map(|name| [(Labels::of_program(name), false), (Labels::of_load(name), true)]);
-        let selections: Vec<(Labels, bool)> =
-            [(Labels::default(), false)].into_iter().chain(apart).chain(programs).collect();
-        let mut groups = IndexMap::new();
-        for phase in run.phases() {
-            for (labels, is_samples) in selections.iter().cloned() {
-                let digest = GroupDigest::of(run, phase, &labels);
-                let group = Group { phase: run.phase_name(phase).to_owned(), labels, is_samples };
-                groups.extend(digest.map(|digest| (group, digest)));
-            }
-        }
-        Self { name, summary: run.summary(), scenario, groups }
+        let digest = |(group, scope): (Group, Scope)| (group.clone(), GroupDigest::of(run, &group, scope));
+        let groups = Group::all(run).into_iter().map(digest).collect();
+        Self { name, summary: run.summary(), scenario: run.start.scenario.clone(), groups }
     }
 
     /// Everything about how it was run that could explain a difference.
@@ -283,11 +231,6 @@ fn usable<'a>(side: &Side<'a>, group: &Group, left_out: &mut IndexSet<String>) -
     found
 }
 
-fn metric_name(group: &Group, metric: Metric) -> String {
-    let label = if group.labels.program.is_some() { "program" } else { "load" };
-    group.owner().map_or(metric.to_string(), |owner| format!("{metric}{{{label}={owner}}}"))
-}
-
 fn difference(
     group: &Group,
     index: usize,
@@ -338,7 +281,7 @@ fn difference(
     let [change, low, high] = [0.0, -margin, margin].map(|offset| as_change(b - a + offset));
     Difference {
         phase: group.phase.clone(),
-        metric: metric_name(group, metric),
+        metric: group.name_of(metric),
         group: group.clone(),
         unit: metric.unit(),
         a: natural(a),

@@ -3,6 +3,7 @@
 //! `Run` folds the events into what all judging shares: the timeline, the faults, the samples and the host. Each
 //! checker follows the same events, and answers for its own metrics. `verdict` then holds those to the checks.
 
+pub mod ab;
 mod accidents;
 mod checkers;
 pub mod compare;
@@ -11,6 +12,7 @@ mod episodes;
 mod faults;
 mod figure;
 mod gaps;
+mod group;
 mod host;
 mod marks;
 pub mod median_range;
@@ -39,6 +41,7 @@ pub use self::{
     episodes::{Cause, sentence as describe_episodes},
     faults::FaultRecord,
     figure::Figure,
+    group::Group,
     run::Run,
     samples::{Kind, STALL, Sample, Series},
     stats::Stats,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::spans::Spans;
 use crate::{
     history::{Event, Micros, Restored},
     scenario::{Node, Role, Scenario},
@@ -28,6 +29,8 @@ pub struct Timeline {
     pub trials: Vec<Trial>,
     pub leaders: Vec<(Micros, Option<Node>)>,
     pub restores: Vec<Restored>,
+    /// When the loads with a rate did not run, for the sake of another run.
+    pub(super) pauses: Spans,
     /// The time of the latest event.
     pub last: Micros,
     /// Then no apiserver has a member of its own, and so none has a role.
@@ -63,6 +66,7 @@ impl Timeline {
             }
             Event::Leader { node, .. } => self.leaders.push((t, *node)),
             Event::Restored(restored) => self.restores.push(restored.clone()),
+            Event::Paused { since, .. } => self.pauses.add(*since..t),
             Event::LoadStopped { .. } => self.load_stopped = Some(t),
             Event::End { cut_short, .. } => self.end = Some(cut_short.clone()),
             _ => {}

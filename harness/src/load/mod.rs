@@ -199,6 +199,16 @@ impl Loads {
         stopped.iter().for_each(|name| self.open_loop.forget(name));
     }
 
+    /// Stops the loads that have a rate, and waits for something. `enter` starts them again.
+    pub async fn rest(&mut self, until: impl Future<Output = ()>) {
+        let recorder = &self.cluster.run.recorder;
+        self.paced.clear();
+        self.open_loop.ended(recorder.now()).await;
+        let since = recorder.now();
+        until.await;
+        recorder.record(Event::Paused { t: recorder.now(), since });
+    }
+
     async fn close(&self, watches: Vec<Watches>, limit: Option<Duration>) {
         let store = self.watched();
         join_all(watches.into_iter().map(|watches| watches.close(&self.cluster, store.as_deref(), limit)))

@@ -5,8 +5,8 @@ use askama::Template;
 use super::{one_line, plot::Plot, sentence::Sentences, tables::Table, terminal};
 use crate::{
     judge::{
-        Verdict,
-        compare::{Comparison, Difference, Digest, Finding, Group, Side},
+        Group, Verdict,
+        compare::{Comparison, Difference, Digest, Finding, Side},
         words,
     },
     scenario::Unit,

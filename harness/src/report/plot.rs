@@ -41,15 +41,15 @@ impl Plot {
     pub fn new(
         title: &str,
         unit: Unit,
-        mut lines: Vec<Line>,
+        lines: Vec<Line>,
         x_ticks: Vec<(f64, String)>,
         steps: &[f64],
     ) -> Self {
-        let dots = || lines.iter().flat_map(|line| &line.dots);
-        let (lowest, highest) = dots()
+        let (lowest, highest) = lines
+            .iter()
+            .flat_map(|line| &line.dots)
             .map(|dot| dot.bar.unwrap_or((dot.y, dot.y)))
             .fold((f64::MAX, 0.0), |(low, high), bar| (bar.0.min(low), bar.1.max(high)));
-        let widest = dots().map(|dot| dot.x).chain(x_ticks.iter().map(|tick| tick.0)).fold(0.0, f64::max);
         let scale = |y: f64| if unit == Unit::Seconds { y.max(1e-5).log10() } else { y };
         let ticks: Vec<f64> = if unit == Unit::Seconds {
             let low = scale(lowest.min(highest)).floor();
@@ -64,9 +64,43 @@ impl Plot {
             };
             vec![0.0, top / 2.0, top]
         };
+        let y_ticks = ticks.into_iter().map(|y| (y, words::value(y, unit))).collect();
+        Self::draw(title, lines, [x_ticks, y_ticks], scale, steps)
+    }
+
+    /// Ratios on a log scale, with a line at 1 and at `mark` to either side. What lies beyond the dots that have a note is
+    /// drawn at the edge.
+    pub fn ratios(title: &str, lines: Vec<Line>, x_ticks: Vec<(f64, String)>, mark: f64) -> Self {
+        let dots = lines.iter().flat_map(|line| &line.dots).filter(|dot| !dot.note.is_empty());
+        let reach = mark.powi(3);
+        let (lowest, highest) =
+            dots.fold((1.0 / reach, reach), |(low, high), dot| (dot.y.min(low), dot.y.max(high)));
+        let has_room = mark.ln() * 14.0 > (highest / lowest).ln();
+        let marks = if has_room { vec![1.0 / mark, 1.0, mark] } else { vec![1.0] };
+        let ticks = [lowest].into_iter().chain(marks).chain([highest]);
+        let mut y_ticks: Vec<(f64, String)> = ticks.map(|y| (y, words::ratio(y))).collect();
+        // The edge may be too near to 1 for a label of its own.
+        for (y, label) in &mut y_ticks {
+            if *y != 1.0 && y.ln().abs() * 14.0 < (highest / lowest).ln() {
+                label.clear();
+            }
+        }
+        Self::draw(title, lines, [x_ticks, y_ticks], |y| y.clamp(lowest, highest).ln(), &[])
+    }
+
+    /// The first and the last of the ticks for y are its ends.
+    fn draw(
+        title: &str,
+        mut lines: Vec<Line>,
+        [x_ticks, y_ticks]: [Vec<(f64, String)>; 2],
+        scale: impl Fn(f64) -> f64,
+        steps: &[f64],
+    ) -> Self {
+        let xs = lines.iter().flat_map(|line| &line.dots).map(|dot| dot.x);
+        let widest = xs.chain(x_ticks.iter().map(|tick| tick.0)).fold(0.0, f64::max);
         let place = |share: f64, (from, to): (f64, f64)| ((from + share * (to - from)) * 10.0).round() / 10.0;
-        let bottom = scale(ticks[0]);
-        let top = scale(ticks[ticks.len() - 1]);
+        let bottom = scale(y_ticks[0].0);
+        let top = scale(y_ticks[y_ticks.len() - 1].0);
         let y_of = |y: f64| place((scale(y) - bottom) / (top - bottom), Y);
         let x_of = |x: f64| place(if widest > 0.0 { x / widest } else { 0.5 }, X);
         for line in &mut lines {
@@ -79,7 +113,7 @@ impl Plot {
         Self {
             title: one_line(title),
             x_ticks: x_ticks.into_iter().map(|(x, label)| (x_of(x), one_line(&label))).collect(),
-            y_ticks: ticks.iter().map(|&y| (y_of(y), words::value(y, unit))).collect(),
+            y_ticks: y_ticks.into_iter().map(|(y, label)| (y_of(y), label)).collect(),
             steps: steps.iter().map(|&x| x_of(x)).collect(),
             lines,
         }

@@ -5,6 +5,7 @@
 
 mod child;
 pub mod console;
+mod partner;
 mod play;
 mod session;
 mod settle;
@@ -30,6 +31,7 @@ use tokio::sync::watch;
 
 pub use self::{
     child::{Child, Failure, RUNNER},
+    partner::Pairing,
     workload::HuntOrder,
 };
 use crate::{
@@ -43,6 +45,7 @@ pub struct Job {
     pub order: Order,
     pub shaper: ShaperChoice,
     pub task: Task,
+    pub pairing: Option<Pairing>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

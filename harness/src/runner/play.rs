@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 
-use super::{Job, Task, console, session::Session, timeline, verify, workload};
+use super::{Job, Task, console, partner::Partner, session::Session, timeline, verify, workload};
 use crate::{
     cluster::{Cluster, Component, Supervisor, balancer, first_crash},
     fault::Faults,
@@ -39,6 +39,7 @@ impl Ending {
 
 pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>) -> Result<Ending> {
     let plan = &job.order.plan;
+    let mut partner = job.pairing.map(Partner::new).transpose()?;
     let provisioner = provision(&job.order, recorder.clone()).await?;
     let cluster = provisioner.cluster();
     let mut network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
@@ -47,7 +48,7 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
     let events = plan.scenario.plays_workload().then(|| recorder.subscribe());
     let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
     let mut session = tokio::select! {
-        session = bring_up(job, &*provisioner, network) => match session? {
+        session = bring_up(job, &*provisioner, network, partner.as_mut()) => match session? {
             Ok(session) => session,
             Err(ending) => return Ok(ending),
         },
@@ -66,7 +67,7 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
                 workload::play(&session, events, Some(order)).await.map(|()| ended(None))
             }
             (_, Some(events)) => workload::play(&session, events, None).await.map(|()| ended(None)),
-            (_, None) => Ok(ended(timeline::play(&mut session).await.err())),
+            (_, None) => Ok(ended(timeline::play(&mut session, partner).await.err())),
         }
     };
     let ending = tokio::select! {
@@ -83,6 +84,7 @@ async fn bring_up(
     job: &Job,
     provisioner: &dyn Provisioner,
     network: Network,
+    partner: Option<&mut Partner>,
 ) -> Result<Result<Session, Ending>> {
     let cluster = provisioner.cluster();
     let recorder = &cluster.run.recorder;
@@ -111,6 +113,10 @@ async fn bring_up(
     };
     if cluster.run.plan.scenario.has_fault(|kind| matches!(kind, FaultKind::StaleList(_))) {
         cluster.laggard().await?;
+    }
+    if let Some(partner) = partner {
+        recorder.caveat("It shared the host with another run, as one side of `chaos ab`.");
+        partner.meet().await;
     }
     let mut loads = Loads::prepare(cluster.clone()).await?;
     let faults = Faults::start(cluster.clone(), network.into());

@@ -4,7 +4,7 @@ use std::{cell::Cell, collections::HashMap, rc::Rc, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{session::Session, settle::Settler, verify};
+use super::{partner::Partner, session::Session, settle::Settler, verify};
 use crate::{
     fault::Injection,
     history::{Event, Micros},
@@ -19,14 +19,20 @@ enum Action {
 }
 
 /// The error says why the remaining phases were not played.
-pub async fn play(session: &mut Session) -> Result<(), String> {
+pub async fn play(session: &mut Session, mut partner: Option<Partner>) -> Result<(), String> {
     let plan = Rc::new(session.cluster.run.plan.clone());
     let is_served = Cell::new(true);
     for (index, phase) in plan.scenario.phases.iter().enumerate() {
-        session.loads.enter(&phase.name).await.map_err(|error| format!("{error:#}"))?;
         for trial in 1..=phase.repeat {
+            if let Some(partner) = &mut partner {
+                partner.await_turn(&mut session.loads).await;
+            }
+            session.loads.enter(&phase.name).await.map_err(|error| format!("{error:#}"))?;
             play_trial(session, &Settler::new(session, &is_served), &plan, index, trial).await?;
         }
+    }
+    if let Some(partner) = &mut partner {
+        partner.await_end(&mut session.loads).await;
     }
     Ok(())
 }

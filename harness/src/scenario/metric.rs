@@ -54,7 +54,7 @@ pub enum Metric {
     WorkloadChurn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Statistic {
     Min,
     P50,

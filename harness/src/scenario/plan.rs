@@ -45,6 +45,8 @@ pub struct Overrides {
     pub hunt: bool,
     /// The load balancer's files are for a cluster that exists, and are not to be fitted to the lab.
     pub as_written: bool,
+    /// For each phase, the `for` and the `repeat` that take the place of its own.
+    pub trials: Vec<(Time, u32)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +81,10 @@ impl Plan {
             scenario.phases.iter_mut().enumerate().filter(|(_, phase)| phase.name.is_empty())
         {
             phase.name = format!("phase-{}", index + 1);
+        }
+        for (phase, &(length, repeat)) in scenario.phases.iter_mut().zip(&overrides.trials) {
+            phase.length = length;
+            phase.repeat = repeat;
         }
         reader.apply_kind_config(&mut scenario.cluster)?;
         let mut notes = Vec::new();

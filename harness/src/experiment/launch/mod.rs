@@ -1,28 +1,30 @@
 //! One run, from a source to a judged results folder.
 
+mod follow;
 mod opening;
+mod pair;
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub(super) use self::opening::shell_word;
+use self::follow::{Running, follow};
+pub(super) use self::{opening::shell_word, pair::record_pair};
 use super::{Fitted, Observer, Prepared, Signals, Target, prepared::missing_command};
 use crate::{
     cluster::Binaries,
-    history::{self, Event, Reader},
+    history,
     judge::{RULES, Run, Summary},
     lab::sandbox,
     provision::BackendConfig,
     report,
-    runner::{Child, Task},
+    runner::Task,
     scenario::{Load, Plan, Scenario},
     tools,
 };
 
 pub const SCENARIO_FILE: &str = "scenario.yaml";
 const FEWEST_DESCRIPTORS: u64 = 1024;
-const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 
 /// A prepared scenario with its programs found and its seed chosen.
 pub struct Launch {
@@ -71,47 +73,15 @@ impl Launch {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
-        let recorded = self.follow(out, task, signals, observer);
+        let recorded = self.job(out, task).and_then(|job| {
+            let [status] = follow([Running::start(&job)?], signals, observer);
+            status
+        });
         let taken_down = self.backend.take_down(observer);
         if let (Err(error), Err(_)) = (&recorded, &taken_down) {
             observer.say(&format!("error: {error:#}"));
         }
         taken_down.and(recorded)
-    }
-
-    fn follow(
-        &self,
-        out: &Path,
-        task: Task,
-        signals: &Signals,
-        observer: &mut dyn Observer,
-    ) -> Result<Option<i32>> {
-        let job =
-            self.job(out, task).with_context(|| format!("cannot write results to {}", out.display()))?;
-        let mut child = Child::spawn(&job)?;
-        let mut events = Reader::open(&out.join(history::FILE_NAME))?.1;
-        let mut asked = false;
-        let mut handed_over = false;
-        loop {
-            let is_over = child.has_exited();
-
-            for event in events.by_ref().map_while(Result::ok) {
-                handed_over |= matches!(event, Event::Stage { hands_over: true, .. });
-                observer.event(&event);
-            }
-            if is_over {
-                return child.finish();
-            }
-            match signals.take(handed_over) {
-                Some(_) if asked => child.kill(),
-                Some(_) => {
-                    asked = true;
-                    observer.stopping();
-                    child.stop();
-                }
-                None => std::thread::sleep(FOLLOW_EVERY),
-            }
-        }
     }
 }
 

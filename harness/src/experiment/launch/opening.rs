@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Launch, Prepared, SCENARIO_FILE};
 use crate::{
@@ -17,6 +17,10 @@ use crate::{
 
 impl Launch {
     pub(super) fn job(&self, out: &Path, task: Task) -> Result<Job> {
+        self.open(out, task).with_context(|| format!("cannot write results to {}", out.display()))
+    }
+
+    fn open(&self, out: &Path, task: Task) -> Result<Job> {
         let Prepared { mut plan, source, .. } = self.prepared.clone();
         let out: PathBuf = std::path::absolute(out)?;
         fs::create_dir(out.join("logs")).and_then(|()| fs::create_dir(out.join("config")))?;
@@ -36,7 +40,7 @@ impl Launch {
             out,
             is_open_ended: task.is_interactive(),
         };
-        Ok(Job { order, shaper: self.target.shaper, task })
+        Ok(Job { order, shaper: self.target.shaper, task, pairing: None })
     }
 
     /// The file appears with its first line whole, so that it reads however early the run is killed.

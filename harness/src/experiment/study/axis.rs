@@ -1,4 +1,4 @@
-//! What `--vary` gives: a var with a list of values, or with a range of them.
+//! What `--vary` gives: a var with a list of values, with two, or with a range of them.
 
 use std::{str::FromStr, time::Duration};
 
@@ -10,6 +10,13 @@ use crate::scenario::{Bandwidth, Percent, Rate, Setting, Size, Time};
 pub struct Axis {
     pub name: String,
     pub values: Vec<String>,
+}
+
+/// A's value and B's, which may be the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sides {
+    pub name: String,
+    pub values: [String; 2],
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,27 +93,48 @@ impl Range {
     }
 }
 
+impl Sides {
+    pub fn settings(&self) -> [Setting; 2] {
+        self.values.clone().map(|value| Setting { name: self.name.clone(), value })
+    }
+}
+
+/// A comma inside brackets, braces or quotes is part of its value. None if one is empty.
+fn name_and_values(text: &str) -> Option<(String, Vec<String>)> {
+    let Setting { name, value: list } = text.parse().ok()?;
+    let mut depth = 0i32;
+    let mut quote = None;
+    let separates = |c: char| {
+        match c {
+            _ if quote == Some(c) => quote = None,
+            _ if quote.is_some() => {}
+            '"' | '\'' => quote = Some(c),
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth -= 1,
+            _ => return c == ',' && depth == 0,
+        }
+        false
+    };
+    let values: Vec<String> = list.split(separates).map(|value| value.trim().to_owned()).collect();
+    (!values.iter().any(String::is_empty)).then_some((name, values))
+}
+
+impl FromStr for Sides {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let usage = "expected NAME=A,B with two values, such as rtt=0ms,1ms";
+        let (name, values) = name_and_values(text).ok_or(usage)?;
+        Ok(Self { name, values: values.try_into().map_err(|_| usage)? })
+    }
+}
+
 impl FromStr for Axis {
     type Err = String;
 
-    /// A comma inside brackets, braces or quotes is part of its value.
     fn from_str(text: &str) -> Result<Self, String> {
-        let usage = || "expected NAME=VALUE,VALUE…, such as rtt=0ms,10ms,50ms".to_owned();
-        let Setting { name, value: list } = text.parse().map_err(|_| usage())?;
-        let mut depth = 0i32;
-        let mut quote = None;
-        let separates = |c: char| {
-            match c {
-                _ if quote == Some(c) => quote = None,
-                _ if quote.is_some() => {}
-                '"' | '\'' => quote = Some(c),
-                '[' | '{' => depth += 1,
-                ']' | '}' => depth -= 1,
-                _ => return c == ',' && depth == 0,
-            }
-            false
-        };
-        let values: Vec<String> = list.split(separates).map(|value| value.trim().to_owned()).collect();
+        let (name, values) =
+            name_and_values(text).ok_or("expected NAME=VALUE,VALUE…, such as rtt=0ms,10ms,50ms")?;
         if values.len() == 1 && text.parse::<Range>().is_ok() {
             return Err("a sweep takes a list, such as 0ms,10ms,50ms; `chaos find` takes a range".to_owned());
         }
@@ -115,7 +143,7 @@ impl FromStr for Axis {
         {
             return Err(format!("`{}` is given twice; use --repeat for that", values[index]));
         }
-        if values.iter().any(String::is_empty) { Err(usage()) } else { Ok(Self { name, values }) }
+        Ok(Self { name, values })
     }
 }
 

@@ -57,6 +57,10 @@ pub fn merge(studies: &[PathBuf], out: &Path) -> Result<Answer> {
             let is_complete = if is_own_folder { !shards.is_empty() } else { Shard::cover_all(&shards) };
             hunt::answer(&whole, studies, out, is_complete)
         }
+        Question::Ab(ab) if studies.len() == 1 => ab.answer_again(&whole, &studies[0], &done),
+        Question::Ab(_) => {
+            refuse(&studies[1], Problem::new("`chaos ab` has no shards").hint("name one folder"))
+        }
         Question::Shrink(_) => refuse(
             &studies[0],
             Problem::new("`chaos shrink` writes this report")

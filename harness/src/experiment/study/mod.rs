@@ -3,6 +3,7 @@
 //! What a study runs next depends only on its seed and on the runs so far, and each run has a name. Carrying on
 //! after an interruption is therefore starting again, and finding most runs already done.
 
+pub mod ab;
 mod axis;
 pub mod explore;
 pub mod find;
@@ -26,7 +27,7 @@ use serde_json::Value;
 
 use self::records::{Done, Manifest, Records};
 pub use self::{
-    axis::{Axis, Range},
+    axis::{Axis, Range, Sides},
     merge::{merge, studies_in},
     question::Question,
 };
@@ -96,13 +97,15 @@ impl<'a> Study<'a> {
         let Fitted { prepared: base, discovery } =
             base.fit(setting.target, setting.signals, setting.audience)?;
         let capabilities = discovery.capabilities;
+        let mut built_from = vec![base.clone()];
         match &question {
+            Question::Ab(ab) => built_from.extend(ab.check(&base, capabilities, setting.target)?),
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,
             Question::Explore(exploration) => exploration.check(&base, capabilities)?,
             Question::Shrink(_) | Question::Hunt(_) => {}
         }
-        let manifest = Manifest::new(&base, setting.target, question, setting.shard);
+        let manifest = Manifest::new(&built_from, setting.target, question, setting.shard);
         let records = Records::open(manifest, &base.plan.scenario, setting.out)?;
         Ok(Self { base, capabilities, records, setting, done: Vec::new() })
     }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, Range};
-use crate::history::Pattern;
+use super::{Axis, Range, Sides};
+use crate::{
+    history::Pattern,
+    scenario::{Percent, Time},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,6 +16,7 @@ pub enum Question {
     Explore(Exploration),
     Shrink(Shrinking),
     Hunt(Hunting),
+    Ab(Ab),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +58,26 @@ pub struct Hunting {
     pub patterns: Vec<Pattern>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ab {
+    pub sides: Sides,
+    pub threshold: Percent,
+    /// To which each steady phase is cut.
+    pub steady: Time,
+    pub pairing: Option<Pairing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Pairing {
+    /// Two clusters, under load at the same time
+    AtOnce,
+    /// Two clusters, under load in turns
+    Turns,
+    /// One cluster, and then the other
+    Apart,
+}
+
 impl Question {
     pub fn name(&self) -> &'static str {
         match self {
@@ -62,6 +86,7 @@ impl Question {
             Self::Explore(_) => "explore",
             Self::Shrink(_) => "shrink",
             Self::Hunt(_) => "hunt",
+            Self::Ab(_) => "ab",
         }
     }
 }

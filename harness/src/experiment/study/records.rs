@@ -18,7 +18,7 @@ use crate::{
     host::sudo,
     judge::Summary,
     report::study::Link,
-    scenario::{Diagnostic, Plan, Problem, Scenario, derive_seed},
+    scenario::{Diagnostic, Load, Plan, Problem, Scenario, derive_seed},
 };
 
 pub const MANIFEST_FILE: &str = "study.json";
@@ -58,20 +58,25 @@ pub struct Records {
 }
 
 impl Manifest {
-    pub fn new(base: &Prepared, target: &Target, question: Question, shard: Option<Shard>) -> Self {
-        let plan = &base.plan;
-        let texts = plan.templates.values().map(|template| template.text.clone());
-        let parts: Vec<String> = texts
-            .chain(plan.manifests.values().flatten().map(Value::to_string))
-            .chain(base.overrides.settings.iter().map(ToString::to_string))
-            .chain(target.flags())
-            .chain([base.source.text.clone()])
-            .chain(matches!(question, Question::Hunt(_)).then(|| programs_digest(plan)))
-            .collect();
+    /// The first of `variants` is the scenario as it was given. Any further ones have files of their own.
+    pub fn new(variants: &[Prepared], target: &Target, question: Question, shard: Option<Shard>) -> Self {
+        let plan = &variants[0].plan;
+        let tests_programs = matches!(question, Question::Hunt(_) | Question::Ab(_));
+        let parts_of = |Prepared { plan, source, overrides }: &Prepared| -> Vec<String> {
+            let texts = plan.templates.values().map(|template| template.text.clone());
+            texts
+                .chain(plan.manifests.values().flatten().map(Value::to_string))
+                .chain(overrides.settings.iter().map(ToString::to_string))
+                .chain(target.flags())
+                .chain([source.text.clone()])
+                .chain(tests_programs.then(|| programs_digest(plan)))
+                .collect()
+        };
+        let parts: Vec<String> = variants.iter().flat_map(parts_of).collect();
         let digest = hex_digest(parts.join("\0"));
-        // Shards must agree without talking, while an exploration on its own should go somewhere new each time.
+        // Shards must agree without talking, while an exploration on its own, or a comparison, is to draw anew each time.
         let unasked = match question {
-            Question::Explore(_) if shard.is_none() => fastrand::u32(..).into(),
+            Question::Explore(_) | Question::Ab(_) if shard.is_none() => fastrand::u32(..).into(),
             _ => derive_seed(0, &digest) >> 32,
         };
         let scenario = plan.scenario.name.clone();
@@ -98,10 +103,15 @@ fn hex_digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// Of the files that the programs' commands name, and of those beside them with the same ending, so that a hunt is not
+/// Of the files that the programs' commands name, and of those beside them with the same ending, so that a study is not
 /// carried on with another program.
 fn programs_digest(plan: &Plan) -> String {
-    let words = plan.scenario.programs.values().flat_map(|program| &program.command);
+    let scenario = &plan.scenario;
+    let clients = scenario
+        .load
+        .values()
+        .filter_map(|load| if let Load::Exec(keys) = load { Some(&keys.command) } else { None });
+    let words = scenario.programs.values().map(|program| &program.command).chain(clients).flatten();
     let named = words.map(|word| plan.dir().join(word)).filter(|file| file.is_file());
     let with_kin = |file: PathBuf| {
         let beside =

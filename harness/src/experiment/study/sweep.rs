@@ -5,7 +5,7 @@ use serde_json::json;
 
 pub use super::question::Sweep;
 use super::{
-    Answer, Axis, Study,
+    Answer, Study,
     points::{self, Point},
     records::{Done, Manifest},
 };
@@ -30,26 +30,13 @@ pub struct Planned {
 impl Sweep {
     /// Finds all that is wrong with any point before the first is run.
     pub(super) fn check(&self, base: &Prepared, capabilities: Capabilities) -> Result<(), Diagnostic> {
-        let refuse = |message: String| Err(Problem::new(message).in_file("--vary", ""));
         let runs =
             self.axes.iter().map(|axis| axis.values.len()).fold(self.repeat.into(), usize::saturating_mul);
         if runs > MAX_RUNS {
-            return refuse(format!("this makes {runs} runs, and the limit is {MAX_RUNS}"));
+            return Err(Problem::new(format!("this makes {runs} runs, and the limit is {MAX_RUNS}"))
+                .in_file("--vary", ""));
         }
-        let mut names: Vec<&String> = base.overrides.settings.iter().map(|setting| &setting.name).collect();
-        for Axis { name, .. } in &self.axes {
-            if names.contains(&name) {
-                return refuse(format!("`{name}` is given by more than one --vary or --set"));
-            }
-            names.push(name);
-        }
-        for settings in self.grid() {
-            let point = base.with(&settings, 0)?.within(capabilities)?;
-            if let Some(unused) = settings.iter().find(|setting| point.plan.unused.contains(&setting.name)) {
-                return refuse(format!("the scenario declares `{}` but does not use it", unused.name));
-            }
-        }
-        Ok(())
+        self.grid().iter().try_for_each(|settings| base.varied(settings, capabilities).map(drop))
     }
 
     fn grid(&self) -> Vec<Vec<Setting>> {

@@ -34,10 +34,12 @@ impl Checker for WriteGap {
         let writes = |name: &str, load: &Load| {
             query.labels.selects_load(name) && matches!(load, Load::Requests(keys) if keys.writes())
         };
-        let idle = if query.labels.program.is_some() { Spans::default() } else { run.without_load(writes) };
+        let mut idle =
+            if query.labels.program.is_some() { Spans::default() } else { run.without_load(writes) };
         if idle.covers(&query.window) {
             return None;
         }
+        run.timeline.pauses.iter().for_each(|pause| idle.add(pause));
         let all = gaps::between(start..played.end, successes(start..query.window.end))
             .flat_map(|gap| idle.outside(gap));
         let figure = gaps::longest(query, all, |gap| match query.pardon {
@@ -123,5 +125,16 @@ mod tests {
         let check = "write_gap{node=cp1} < 3s";
         let mut story = Story::checking(check);
         story.request(10.0, 5.0, json!({"node": null, "outcome": "timeout"})).end().judge().fails_on(check);
+    }
+
+    #[test]
+    fn the_turn_of_another_run_is_no_gap() {
+        let mut story = Story::checking("write_gap < 3s");
+        story.request(10.4, 0.1, json!({})).at(14.0, "paused", json!({"since": 11})).request(
+            14.0,
+            0.1,
+            json!({}),
+        );
+        assert_eq!(story.end().judge().is(Pass).phase(0, "write_gap"), 0.5);
     }
 }

@@ -1,0 +1,47 @@
+//! `chaos ab`.
+
+use anyhow::Result;
+
+use super::{ExitStatus, options::Inputs, study::Common};
+use crate::{
+    experiment::study::{
+        Question, Sides,
+        ab::{Ab, Pairing},
+    },
+    scenario::{Percent, Time},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or a built-in's name
+    scenario: String,
+    /// A var, with its value before and after, such as rtt=0ms,1ms
+    #[arg(long, value_name = "NAME=A,B")]
+    vary: Sides,
+    /// Begin no pair that would end after this
+    #[arg(long, default_value = "5m", value_name = "TIME")]
+    budget: Time,
+    /// A figure must change by this share to matter
+    #[arg(long, default_value = "5%", value_parser = above_zero::<Percent>)]
+    threshold: Percent,
+    /// Play only so much of each phase in which nothing changes
+    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = above_zero::<Time>)]
+    steady: Time,
+    /// How the two runs of a pair share the host
+    #[arg(long, value_enum)]
+    pairing: Option<Pairing>,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn above_zero<T: std::str::FromStr<Err = String> + Default + PartialEq>(text: &str) -> Result<T, String> {
+    Some(text.parse()?).filter(|value| *value != T::default()).ok_or("it must be above 0".to_owned())
+}
+
+pub fn main(args: Args) -> Result<ExitStatus> {
+    let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
+    let ab = Ab { sides: args.vary, threshold: args.threshold, steady: args.steady, pairing: args.pairing };
+    args.common.ask(base, Question::Ab(ab.clone()), None, |study| ab.run(study, args.budget.0))
+}
