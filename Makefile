@@ -52,7 +52,7 @@ soak: build
 	$(CHAOS) tools install
 	CHAOS=$(CHAOS) scripts/with-programs.sh helm envoy kopf patroni -- scripts/soak.sh $(ONLY)
 
-# Takes NIGHTLY, SCENARIOS, SHARD and KEEP; see docs/nightly.md.
+# Takes NIGHTLY, SCENARIOS, STUDIES, SHARD and KEEP; see docs/nightly.md.
 nightly: build
 	$(CHAOS) tools install
 	CHAOS=$(CHAOS) scripts/nightly.sh

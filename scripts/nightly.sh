@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every scenario, compares each with its recent runs, prunes old runs and writes the trend page.
+# Runs every scenario, compares each with its recent runs, makes the studies, prunes old runs and writes the trend page.
 # docs/nightly.md describes the settings. One scenario's trouble stops no other, and the worst is the exit code.
 set -uo pipefail
 
@@ -12,14 +12,55 @@ if ! [[ $keep =~ ^[1-9][0-9]*$ && $shard =~ ^[1-9][0-9]*/[1-9][0-9]*$ ]] || ((${
   echo "KEEP must be a number above 0, and SHARD such as 1/3" >&2
   exit 2
 fi
+
+# words LINE: splits it as a shell would, into `words`, and expands nothing.
+words() {
+  mapfile -d '' words < <(xargs --no-run-if-empty printf '%s\0' <<<"$1" 2>/dev/null)
+  wait $!
+}
+
+refuse() { echo "$STUDIES:$number: $1" >&2 && exit 2; }
+
+studies=()
+if [ -n "${STUDIES:-}" ]; then
+  text=$(sed $'1s/^\xEF\xBB\xBF//; s/\r$//' -- "$STUDIES") || exit 2
+  taken=" $(basename -a -s .yaml "${scenarios[@]}" | tr '\n' ' ')"
+  number=0
+  while IFS= read -r line; do
+    ((++number))
+    [[ $line =~ ^[[:space:]]*(#|$) ]] && continue
+    words "$line" || refuse "a quote is not closed"
+    [[ ${words[0]} =~ ^[A-Za-z0-9][A-Za-z0-9_-]*:$ && ${words[1]:-} =~ ^(ab|hunt)$ ]] ||
+      refuse "expected a name with a colon, and then ab or hunt with its arguments"
+    [[ $taken != *" ${words[0]%:} "* ]] || refuse "a scenario or another study has the name ${words[0]%:}"
+    taken+="${words[0]%:} "
+    studies+=("$line")
+  done <<<"$text"
+fi
+
 mkdir -p "$root" || exit 4
 tonight=$(date -u +%Y-%m-%dT%H-%M-%SZ)
 codes=()
 rows=()
 details=()
+answers=()
+
+is_ours() { (($1 % ${shard#*/} + 1 == ${shard%/*})); }
+
+# note_code CODE: sets `code`. A signal ends the night.
+note_code() {
+  case $1 in 129 | 130 | 143) exit "$1" ;; [0-4]) code=$1 ;; *) code=4 ;; esac
+  codes+=("$code")
+}
+
+# prune FOLDER: sets `runs`. Only folders that this script named are ever removed.
+prune() {
+  runs=("$1"/[0-9][0-9][0-9][0-9]-*T*Z)
+  for ((old = 0; old < ${#runs[@]} - keep; old++)); do rm -r "${runs[old]}"; done
+}
 
 for index in "${!scenarios[@]}"; do
-  ((index % ${shard#*/} + 1 == ${shard%/*})) || continue
+  is_ours "$index" || continue
   name=$(basename "${scenarios[index]}" .yaml)
   # A host that cannot reach Envoy's releases still runs the rest.
   if [ -z "${SCENARIOS:-}" ] && grep -qs 'kind: envoy' "${scenarios[index]}" && ! "$chaos" tools install envoy; then
@@ -41,16 +82,12 @@ for index in "${!scenarios[@]}"; do
   else
     "$chaos" run "${scenarios[index]}" --out "$out"
   fi
-  code=$?
-  case $code in 129 | 130 | 143) exit "$code" ;; [0-4]) ;; *) code=4 ;; esac
-  codes+=("$code")
+  note_code $?
   comparison="no earlier run"
 
   for folder in "${folders[@]}"; do
     ((code != 0)) && [ -f "$folder/$tonight/report.md" ] && details+=("$folder/$tonight/report.md")
-    # Only folders that this script named are ever removed.
-    runs=("$folder"/[0-9][0-9][0-9][0-9]-*T*Z)
-    for ((old = 0; old < ${#runs[@]} - keep; old++)); do rm -r "${runs[old]}"; done
+    prune "$folder"
   done
   if ((${#folders[@]} > 1)); then
     comparison="not compared"
@@ -66,12 +103,27 @@ for index in "${!scenarios[@]}"; do
   rows+=("| $name | ${verdicts[code]} | $comparison |")
 done
 
-((${#rows[@]} == 0)) || "$chaos" trend "$root" || codes+=(4)
+for index in "${!studies[@]}"; do
+  is_ours $((${#scenarios[@]} + index)) || continue
+  words "${studies[index]}"
+  name=${words[0]%:}
+  out=$root/$name/$tonight
+  "$chaos" "${words[@]:1}" --out "$out"
+  note_code $?
+  verdicts=(pass FAIL "bad input" inconclusive "could not run")
+  # The answer is on one line of its own.
+  answer=$(sed -n 's/^  "answer": "\(.*\)",$/\1/p' "$out/answer.json" 2>/dev/null | sed 's/[|<]/\\&/g')
+  answers+=("| $name | ${verdicts[code]} | $answer |")
+  prune "$root/$name"
+done
+
+((${#rows[@]} + ${#answers[@]} == 0)) || "$chaos" trend "$root" || codes+=(4)
 {
   printf '%s\n' "| scenario | verdict | against recent runs |" "|---|---|---|" "${rows[@]}"
+  ((${#answers[@]} == 0)) || printf '%s\n' "" "| study | verdict | answer |" "|---|---|---|" "${answers[@]}"
   for report in "${details[@]}"; do echo && cat "$report"; done
 } >"$root/tonight.md"
-printf '%s\n' "${rows[@]}"
+printf '%s\n' "${rows[@]}" "${answers[@]}"
 
 for worst in 2 4 1 3; do
   [[ " ${codes[*]} " == *" $worst "* ]] && exit "$worst"

@@ -77,6 +77,41 @@ compare() {
   holds "of 10 pairs with 10 ms added, those caught" "$caught" -eq 10
 }
 
+# trials NAME COUNT ARGUMENT...: the result of each of so many comparisons.
+trials() {
+  local number
+  for number in $(seq "$2"); do
+    ask "$1/$number" ab scripts/soak/pairs.yaml --budget 3m "${@:3}" >/dev/null
+    answer "$1/$number" 'a["result"]'
+  done
+}
+
+# Both sides go through the shaper, and B's further delay is a tenth of the median that a first pair has.
+ab_finds() {
+  local rtt
+  ask ab/first ab scripts/soak/pairs.yaml --vary rtt=1ms,1ms --budget 1s >/dev/null
+  rtt=$(answer ab/first 'round(1000 + 1e5 * a["changes"][0]["a"])')
+  holds "of 10 comparisons with a median 10% higher, those that said worse" \
+    "$(trials ab/slower 10 --vary "rtt=1ms,${rtt}us" | grep -c worse)" -ge 9
+}
+
+ab_quiet() {
+  local results
+  results=$(trials ab/quiet 20 --vary rtt=0ms,0ms --threshold 10%)
+  holds "of 20 comparisons with no change, false alarms" "$(grep -cE 'worse|better' <<<"$results")" -le 1
+  holds "of those, the ones that said same" "$(grep -c same <<<"$results")" -ge 15
+}
+
+ab_busy() {
+  local visitor
+  # shellcheck disable=SC2016 # It is that shell's to expand.
+  timeout 3900 bash -c 'while :; do timeout $((RANDOM % 8 + 1)) sh -c "while :; do :; done"; sleep $((RANDOM % 8 + 1)); done' &
+  visitor=$!
+  holds "of 20 comparisons with no change beside a process that comes and goes, false alarms" \
+    "$(trials ab/busy 20 --vary rtt=0ms,0ms | grep -cE 'worse|better')" -le 1
+  kill "$visitor"
+}
+
 # The real kube-controller-manager and the lease client, each with a tight and with the default timing.
 leases() {
   local fault timing real ours
@@ -305,7 +340,7 @@ fuzz() {
   holds "fuzzing's exit code" $? -eq 0
 }
 
-experiments=(main busy regression no_delay reloads leaders outages compare leases programs blind planted hunts incidents edges weakness presets addresses life relists causes unrelated split slow_tests public_files fuzz)
+experiments=(main busy regression no_delay reloads leaders outages compare ab_finds ab_quiet ab_busy leases programs blind planted hunts incidents edges weakness presets addresses life relists causes unrelated split slow_tests public_files fuzz)
 [ $# -gt 0 ] || set -- "${experiments[@]}"
 for experiment in "$@"; do
   [[ " ${experiments[*]} " == *" $experiment "* ]] || { echo "unknown experiment $experiment; choose from: ${experiments[*]}" >&2 && exit 2; }

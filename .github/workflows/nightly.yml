@@ -26,6 +26,7 @@ jobs:
       - name: Run this shard
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+          STUDIES: scripts/nightly-studies.txt
         # Not through make, which turns every exit code into 2. An inconclusive night is a warning.
         run: |
           make build

@@ -6,6 +6,7 @@ mod hunt;
 mod large_lab;
 mod observing;
 mod relay;
+mod waiting;
 mod whole_run;
 
 use std::{env, process::Command};
@@ -58,6 +59,10 @@ fn main() {
     if wants("hunt") {
         println!("\nhunt");
         hunt::measure();
+    }
+    if wants("waiting") {
+        println!("\nwaiting");
+        waiting::measure();
     }
     if wants("run") {
         println!("\nrun");

@@ -22,12 +22,12 @@ pub struct Args {
     #[arg(long, default_value = "5m", value_name = "TIME")]
     budget: Time,
     /// A figure must change by this share to matter
-    #[arg(long, default_value = "5%", value_parser = above_zero::<Percent>)]
+    #[arg(long, default_value = "5%", value_parser = above_zero)]
     threshold: Percent,
-    /// Play only so much of each phase in which nothing changes
-    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = above_zero::<Time>)]
-    steady: Time,
-    /// How the two runs of a pair share the host
+    /// Play every phase as it is written in every pair, and not only in the last
+    #[arg(long)]
+    whole: bool,
+    /// How the two runs of a pair share the host [default: turns; with programs, at-once]
     #[arg(long, value_enum)]
     pairing: Option<Pairing>,
     #[command(flatten)]
@@ -36,12 +36,13 @@ pub struct Args {
     common: Common,
 }
 
-fn above_zero<T: std::str::FromStr<Err = String> + Default + PartialEq>(text: &str) -> Result<T, String> {
-    Some(text.parse()?).filter(|value| *value != T::default()).ok_or("it must be above 0".to_owned())
+fn above_zero(text: &str) -> Result<Percent, String> {
+    Some(text.parse::<Percent>()?).filter(|share| !share.is_zero()).ok_or("it must be above 0".to_owned())
 }
 
 pub fn main(args: Args) -> Result<ExitStatus> {
     let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
-    let ab = Ab { sides: args.vary, threshold: args.threshold, steady: args.steady, pairing: args.pairing };
+    let target = args.common.lab.target()?;
+    let ab = Ab::new(&base, &target, args.vary, args.threshold, args.pairing, args.whole)?;
     args.common.ask(base, Question::Ab(ab.clone()), None, |study| ab.run(study, args.budget.0))
 }

@@ -18,6 +18,9 @@ pub struct Args {
     /// Runs that must agree at each bound
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=100))]
     repeat: u16,
+    /// Give every run new control planes, even where it could reuse those of the last
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
@@ -28,5 +31,8 @@ pub fn main(args: Args) -> Result<ExitStatus> {
     let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
     let search = Search { range: args.vary, steps: args.steps, repeat: args.repeat };
 
-    args.common.ask(base, Question::Find(search.clone()), None, |study| search.run(study))
+    args.common.ask(base, Question::Find(search.clone()), None, |study| {
+        study.reuses = !args.fresh;
+        search.run(study)
+    })
 }

@@ -18,6 +18,9 @@ pub struct Args {
     /// Runs at each point
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     repeat: u16,
+    /// Give every run new control planes, even where it could reuse those of the last
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     inputs: Inputs,
     /// Make only every Nth run, starting with the Ith
@@ -34,6 +37,7 @@ pub fn main(args: Args) -> Result<ExitStatus> {
 
     let mut errors = Vec::new();
     let exit = args.common.ask(base, Question::Sweep(sweep.clone()), args.shard, |study| {
+        study.reuses = !args.fresh;
         let answer;
         (answer, errors) = sweep.run(study)?;
         Ok(answer)

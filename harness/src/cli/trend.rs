@@ -9,12 +9,12 @@ use super::{
     output::{note, print},
 };
 use crate::{
-    experiment::{folder, judge, stored_summary},
+    experiment::{folder, judge, stored_summary, study},
     history,
     judge::Summary,
     report::{
         one_line, terminal,
-        trend::{Entry, Page},
+        trend::{Entry, Outcome, Page},
         write_page,
     },
 };
@@ -30,8 +30,12 @@ pub fn main(args: &Args) -> Result<ExitStatus> {
 }
 
 /// The runs may be anywhere, and the page goes into `dir`.
-pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
+pub fn write(mut runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
     let root = dir.canonicalize()?;
+    let mut outcomes: Vec<Outcome> =
+        study::studies_in(dir).iter().filter_map(|folder| study::outcome(folder)).collect();
+    runs.retain(|run| !outcomes.iter().any(|outcome| run.starts_with(&outcome.path)));
+    outcomes.iter_mut().for_each(|outcome| outcome.path = folder::way(&root, &outcome.path));
     let mut entries = Vec::new();
     for run in runs {
         match summary_of(&run) {
@@ -39,7 +43,7 @@ pub fn write(runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
             Err(error) => note(&one_line(&format!("warning: left out: {error:#}"))),
         }
     }
-    let page = Page::new(entries);
+    let page = Page::new(entries, outcomes);
     let out = dir.join("index.html");
     write_page(&out, &page.to_string())?;
     print(&format!("{}\n\n{}: {}\n", terminal::lines(&page.table()).join("\n"), page.headline, out.display()))

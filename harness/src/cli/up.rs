@@ -81,7 +81,8 @@ pub fn main(args: Args) -> Result<ExitStatus> {
     }
 
     let in_foreground = stdin().is_terminal() && tcgetpgrp(stdin()) == Ok(getpgrp());
-    let status = launch.record(&out, Task::Command(command), &signals, &mut Progress::new(&scenario));
+    let task = Task::Command { words: command, is_judged: args.out.is_some() };
+    let status = launch.record(&out, task, &signals, &mut Progress::new(&scenario));
     let judge = || judge(&out.join(history::FILE_NAME), &out);
     let status = status.and_then(|status| match status {
         Some(status) => {

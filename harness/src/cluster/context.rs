@@ -75,7 +75,7 @@ pub struct RunContext {
     /// The loopback address on which etcd and the apiservers listen.
     pub loopback: IpAddr,
     pub recorder: Recorder,
-    pub pki: Pki,
+    pub pki: Rc<Pki>,
     pub aims: Arc<Aims>,
 }
 

@@ -69,6 +69,7 @@ pub struct Stream {
 pub struct Client {
     endpoint: Endpoint,
     authority: Authority,
+    host: HeaderValue,
     /// Each request in flight holds a reference to its slot.
     slots: RefCell<Vec<Rc<Slot>>>,
 }
@@ -153,8 +154,10 @@ impl Stream {
 
 impl Client {
     pub fn new(endpoint: Endpoint) -> Self {
-        let authority = endpoint.address.to_string().parse().expect("an address is an authority");
-        Self { endpoint, authority, slots: RefCell::default() }
+        let address = endpoint.address.to_string();
+        let authority = address.parse().expect("an address is an authority");
+        let host = address.parse().expect("an address is text");
+        Self { endpoint, authority, host, slots: RefCell::default() }
     }
 
     /// Connects ahead of the first request, and says which backend answered.
@@ -214,7 +217,7 @@ impl Client {
         let (builder, uri) = (http::Request::builder(), Uri::builder().path_and_query(call.path.as_str()));
         let builder = match self.endpoint.http {
             Http::Two => builder.uri(uri.scheme(Scheme::HTTPS).authority(self.authority.clone()).build()?),
-            Http::One => builder.uri(uri.build()?).header(header::HOST, self.authority.as_str()),
+            Http::One => builder.uri(uri.build()?).header(header::HOST, &self.host),
         };
         let mut builder =
             builder.method(&call.method).header(header::USER_AGENT, HeaderValue::from_static("chaos"));
@@ -225,8 +228,7 @@ impl Client {
             builder = builder.header(header::CONTENT_TYPE, call.content_type);
         }
         if call.protobuf {
-            // Custom resources have only JSON.
-            builder = builder.header(header::ACCEPT, format!("{}, application/json", protobuf::MEDIA_TYPE));
+            builder = builder.header(header::ACCEPT, HeaderValue::from_static(protobuf::ACCEPTED));
         }
         if let Some(id) = call.trace {
             builder = builder.header("traceparent", traceparent(id));

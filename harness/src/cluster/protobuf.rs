@@ -7,6 +7,8 @@ use bytes::Bytes;
 use prost::Message;
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
+/// Custom resources have only JSON.
+pub(super) const ACCEPTED: &str = "application/vnd.kubernetes.protobuf, application/json";
 pub const MAGIC: &[u8] = b"k8s\0";
 
 /// Around every object: `runtime.Unknown`.

@@ -114,11 +114,23 @@ impl Supervisor {
 
     pub async fn start(&self) -> Result<Process> {
         let process = self.run.lab.spawn(self.node, &self.current_spec()).await?;
-        let life = Life { process: process.clone(), asked: Arc::default() };
+        self.follow(process.clone());
+        Ok(process)
+    }
+
+    /// In place of a start: takes the process that an earlier run started.
+    pub fn adopt(&self, process: Process) -> Result<()> {
+        self.spec.log.iter().try_for_each(|log| process.output().log_to(log))?;
+        self.follow(process);
+        Ok(())
+    }
+
+    fn follow(&self, process: Process) {
+        let life = Life { process, asked: Arc::default() };
         self.life.send_replace(Some(life.clone()));
         self.crash.send_replace(None);
         if !self.records_stops {
-            return Ok(process);
+            return;
         }
         let program = self.program;
         let node = self.node;
@@ -145,7 +157,6 @@ impl Supervisor {
                 crash.send_replace(Some(exit));
             }
         });
-        Ok(process)
     }
 
     /// Its process, if that is alive.

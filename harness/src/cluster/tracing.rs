@@ -1,8 +1,9 @@
 //! Has the apiservers trace some requests. They sample none themselves, and trace whichever asks for it.
 
 use std::{
-    cell::Cell,
-    fs,
+    cell::{Cell, OnceCell},
+    fs, io,
+    os::unix::net::UnixListener,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -35,9 +36,20 @@ pub struct Tracer {
     issued: Cell<u64>,
     /// When the last burst began, and what is left of it.
     burst: Cell<Option<(Instant, u32)>>,
+    /// Stays open for as long as the apiservers run, since one that is refused sends nothing for seconds.
+    listener: OnceCell<UnixListener>,
 }
 
 impl Tracer {
+    /// The socket to which the apiservers send their spans.
+    pub fn listen(&self, run: &RunContext) -> io::Result<tokio::net::UnixListener> {
+        let listener =
+            self.listener.get().map_or_else(|| UnixListener::bind(socket(run)), UnixListener::try_clone)?;
+        listener.set_nonblocking(true)?;
+        let _ = self.listener.set(listener.try_clone()?);
+        listener.try_into()
+    }
+
     pub fn begin_burst(&self) {
         self.burst.set(Some((Instant::now(), BURST)));
     }
@@ -59,8 +71,8 @@ pub fn traceparent(id: u64) -> String {
     format!("00-{id:032x}-{PARENT_SPAN:016x}-01")
 }
 
-/// Where the apiservers send their spans. No fault on the network touches it.
-pub fn socket(run: &RunContext) -> PathBuf {
+/// No fault on the network touches it.
+fn socket(run: &RunContext) -> PathBuf {
     run.lab.scratch().join("traces.sock")
 }
 

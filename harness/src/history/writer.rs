@@ -18,6 +18,13 @@ const FLUSH_EVERY: Duration = Duration::from_millis(200);
 pub struct Recorder {
     origin: Instant,
     pending: Arc<Mutex<Pending>>,
+    writer: mpsc::Sender<Flush>,
+}
+
+#[derive(PartialEq)]
+enum Flush {
+    Now,
+    Last,
 }
 
 #[derive(Default)]
@@ -27,20 +34,20 @@ struct Pending {
 }
 
 pub struct Writer {
-    stop: mpsc::Sender<()>,
+    stop: mpsc::Sender<Flush>,
     thread: JoinHandle<io::Result<()>>,
 }
 
 impl Writer {
     /// Starts the clock.
     pub fn start(mut file: impl Write + Send + 'static) -> io::Result<(Self, Recorder)> {
-        let recorder = Recorder { origin: Instant::now(), pending: Arc::default() };
-        let (stop, stopped) = mpsc::channel();
+        let (stop, flushes) = mpsc::channel();
+        let recorder = Recorder { origin: Instant::now(), pending: Arc::default(), writer: stop.clone() };
         let source = recorder.clone();
         let thread = thread::Builder::new().name("history".to_owned()).spawn(move || {
             let mut batch = Vec::new();
             loop {
-                let last = stopped.recv_timeout(FLUSH_EVERY) != Err(mpsc::RecvTimeoutError::Timeout);
+                let last = flushes.recv_timeout(FLUSH_EVERY) == Ok(Flush::Last);
                 std::mem::swap(&mut batch, &mut source.pending().lines);
                 file.write_all(&batch)?;
                 batch.clear();
@@ -58,7 +65,7 @@ impl Writer {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        drop(self.stop);
+        let _ = self.stop.send(Flush::Last);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
@@ -80,6 +87,11 @@ impl Recorder {
         let mut pending = self.pending();
         write_line(&mut pending.lines, &event);
         pending.subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
+    }
+
+    /// Has what was recorded written at once, and does not wait for that.
+    pub fn flush(&self) {
+        let _ = self.writer.send(Flush::Now);
     }
 
     /// Each event from now on, in the history's order.

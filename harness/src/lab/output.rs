@@ -24,7 +24,16 @@ const KEPT_LINES: usize = 200;
 const KEPT_WIDTH: usize = 600;
 
 #[derive(Clone, Default)]
-pub struct Output(Arc<Mutex<State>>);
+pub struct Output {
+    state: Arc<Mutex<State>>,
+    /// Apart, so that a slow disk keeps nobody from the state.
+    log: Arc<Mutex<Option<Log>>>,
+}
+
+struct Log {
+    file: File,
+    size: u64,
+}
 
 #[derive(Default)]
 struct State {
@@ -40,45 +49,56 @@ struct State {
 
 type Listener = Box<dyn FnMut(&str) + Send>;
 
+impl Log {
+    /// A log that cannot be written is no reason to stop the program.
+    fn add(&mut self, line: &[u8]) {
+        if self.size <= MAX_LOG {
+            self.size += line.len() as u64;
+            let end = b"[chaos keeps the first 64MiB of a log]\n";
+            let _ = self.file.write_all(if self.size <= MAX_LOG { line } else { end });
+        }
+    }
+}
+
 impl Output {
     pub(super) fn of(spec: &ProcessSpec) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            awaited: spec.ready.clone(),
-            marks: spec.noted,
-            ..State::default()
-        })))
+        let state = State { awaited: spec.ready.clone(), marks: spec.noted, ..State::default() };
+        Self { state: Arc::new(state.into()), log: Arc::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn log(&self) -> MutexGuard<'_, Option<Log>> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// From now on it is added to this file.
+    pub fn log_to(&self, path: &Path) -> Result<()> {
+        let file = File::options().create(true).append(true).open(path);
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        *self.log() = Some(Log { size: file.metadata()?.len(), file });
+        Ok(())
     }
 
     /// A pipe for the process to print into, and a channel that closes once all of it has been copied.
     pub(super) fn capture(&self, log: &Path) -> Result<(PipeWriter, mpsc::Receiver<()>)> {
-        let file = File::options().create(true).append(true).open(log);
-        let file = file.with_context(|| format!("cannot write {}", log.display()))?;
+        self.log_to(log)?;
         let ((reader, writer), (copying, copied), output) = (io::pipe()?, mpsc::channel(), self.clone());
         thread::Builder::new().name("log".to_owned()).spawn(move || {
-            output.copy(reader, file);
+            output.copy(reader);
             drop(copying);
         })?;
         Ok((writer, copied))
     }
 
-    /// Copies until the pipe closes. A log that cannot be written is no reason to stop the program.
-    fn copy(&self, pipe: impl Read, mut log: File) {
+    /// Copies until the pipe closes.
+    fn copy(&self, pipe: impl Read) {
         let mut pipe = BufReader::new(pipe);
         let mut line = Vec::new();
-        let mut size = log.metadata().map_or(0, |metadata| metadata.len());
         while pipe.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
-            if size <= MAX_LOG {
-                size += line.len() as u64;
-                let _ = log.write_all(if size <= MAX_LOG {
-                    &line
-                } else {
-                    b"[chaos keeps the first 64MiB of a log]\n"
-                });
-            }
+            self.log().iter_mut().for_each(|log| log.add(&line));
             let text = String::from_utf8_lossy(&line);
             let mut state = self.state();
             state.awaited.take_if(|awaited| text.contains(awaited.as_str()));
@@ -96,6 +116,7 @@ impl Output {
             state.count += 1;
             line.clear();
         }
+        self.log().take();
     }
 
     /// Whether the awaited text, if there was one, has been printed.

@@ -31,7 +31,7 @@ const LOOK_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct FdSnapshot {
     /// For each load balancer.
-    starting_counts: Vec<u32>,
+    first: Vec<Vec<BalancerProcess>>,
 }
 
 /// What one load balancer holds, and how many connections of vanished clients it had to be rid of first.
@@ -44,16 +44,16 @@ impl FdSnapshot {
     /// None for a load balancer that cannot say when its clients have gone.
     pub async fn begin(cluster: &Cluster) -> Option<Self> {
         let counts =
-            join_all(cluster.balancers.iter().map(|balancer| count(cluster, &**balancer, u32::MAX))).await;
+            join_all(cluster.balancers.iter().map(|balancer| count(cluster, &**balancer, None))).await;
         let counts: Vec<Count> = counts.into_iter().collect::<Option<_>>()?;
-        let starting_counts = counts.iter().map(|count| total(&count.processes)).collect();
+        let first = counts.iter().map(|count| count.processes.clone()).collect();
         record(cluster, counts);
-        Some(Self { starting_counts })
+        Some(Self { first })
     }
 
     pub async fn end(self, cluster: &Cluster) {
-        let each = cluster.balancers.iter().zip(self.starting_counts);
-        let counts = join_all(each.map(|(balancer, expected)| count(cluster, &**balancer, expected))).await;
+        let each = cluster.balancers.iter().zip(&self.first);
+        let counts = join_all(each.map(|(balancer, first)| count(cluster, &**balancer, Some(first)))).await;
         record(cluster, counts.into_iter().flatten().collect());
     }
 }
@@ -88,8 +88,12 @@ async fn reset(balancer: Pid, ends: Vec<SocketAddr>) -> Result<u32> {
     .await?
 }
 
-/// Looks for longer while the count is above `expected`. None for one that is not running.
-async fn count(cluster: &Cluster, balancer: &dyn Component, expected: u32) -> Option<Count> {
+/// Looks no further once it finds what was there at `first`, and for longer while it finds more. None for one that is not running.
+async fn count(
+    cluster: &Cluster,
+    balancer: &dyn Component,
+    first: Option<&[BalancerProcess]>,
+) -> Option<Count> {
     let recorder = &cluster.run.recorder;
     let clients = balancer.clients()?;
     let reloads = balancer.reloads()?;
@@ -130,7 +134,13 @@ async fn count(cluster: &Cluster, balancer: &dyn Component, expected: u32) -> Op
     let began = Instant::now();
     let mut looks = 1;
     let mut fewest = look().await;
-    while looks < LOOKS || (total(&fewest) > expected && began.elapsed() < LOOK_LIMIT) {
+    let is_as_at_first = |now: &[BalancerProcess]| {
+        first.is_some_and(|first| first.iter().map(|one| &one.fds).eq(now.iter().map(|one| &one.fds)))
+    };
+    let expected = first.map_or(u32::MAX, total);
+    while !is_as_at_first(&fewest)
+        && (looks < LOOKS || (total(&fewest) > expected && began.elapsed() < LOOK_LIMIT))
+    {
         sleep(Duration::from_millis(15)).await;
         let look = look().await;
         for process in &mut fewest {

@@ -38,7 +38,7 @@ impl Observers {
             );
         }
         // An apiserver that cannot be traced now may be upgraded.
-        let collector = is_ours.then(|| Collector::start(&cluster.run)).and_then(|started| {
+        let collector = is_ours.then(|| Collector::start(cluster)).and_then(|started| {
             started.inspect_err(|error| recorder.unobserved(Source::Traces, format!("{error:#}"))).ok()
         });
         cluster.tracer.is_on.set(collector.is_some());

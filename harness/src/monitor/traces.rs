@@ -18,12 +18,12 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
-use tokio::{net::UnixListener, time::sleep};
+use tokio::time::sleep;
 
 use crate::{
     cluster::{
-        RunContext,
-        tracing::{self, EXPORT_DELAY, PARENT_SPAN},
+        Cluster,
+        tracing::{EXPORT_DELAY, PARENT_SPAN},
     },
     history::{Event, Micros, Recorder, Trace},
 };
@@ -78,9 +78,9 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub(super) fn start(run: &RunContext) -> Result<Self> {
-        let listener = UnixListener::bind(tracing::socket(run))?;
-        let collector = Self { recorder: run.recorder.clone(), pending: Arc::default() };
+    pub(super) fn start(cluster: &Cluster) -> Result<Self> {
+        let listener = cluster.tracer.listen(&cluster.run)?;
+        let collector = Self { recorder: cluster.run.recorder.clone(), pending: Arc::default() };
         let serving = collector.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {

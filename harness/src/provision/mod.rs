@@ -18,6 +18,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    built::kept::{self, Kept},
     capabilities::Capabilities,
     target::{BackendKind, Discovery, Target},
 };
@@ -39,6 +40,11 @@ pub trait Provisioner {
 
     /// Waits, for a bounded time, for whatever it still has to record. The load has stopped.
     async fn finish(&self) {}
+
+    /// After the run, leaves the control planes fit for another. None if they are not.
+    async fn keep(&self) -> Option<Kept> {
+        None
+    }
 }
 
 /// What a run's process needs to provide its cluster.
@@ -61,8 +67,15 @@ pub enum BackendConfig {
     Attached(Permit, Box<DiscoveredCluster>),
 }
 
-/// Makes the nodes or finds them, and starts no program.
-pub async fn provision(order: &Order, recorder: Recorder) -> Result<Box<dyn Provisioner>> {
+/// Makes the nodes or finds them, unless they were kept, and starts no program.
+pub async fn provision(
+    order: &Order,
+    kept: Option<Kept>,
+    recorder: Recorder,
+) -> Result<Box<dyn Provisioner>> {
+    if let Some(kept) = kept {
+        return Ok(Box::new(built::Built::on(kept, order, recorder)?));
+    }
     Ok(match &order.backend {
         BackendConfig::Native => Box::new(built::Built::new(order, None, recorder).await?),
         BackendConfig::Docker(permit) => Box::new(built::Built::new(order, Some(permit), recorder).await?),

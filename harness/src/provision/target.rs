@@ -8,7 +8,7 @@ use crate::{
     history::Observer,
     host::Signals,
     lab::{attached::DiscoveredCluster, network::ShaperChoice},
-    scenario::{Mirror, Plan, Shape, Tool},
+    scenario::{Mirror, Plan, Shape},
     tools,
 };
 
@@ -94,8 +94,7 @@ impl Target {
             return images::for_docker(plan, self.mirror.as_ref(), signals, observer);
         }
         let mut binaries = Binaries::default();
-        for tool in Tool::used_by(&plan.scenario.cluster) {
-            let found = tools::provide(plan, tool, observer)?;
+        for (tool, found) in tools::provide_all(plan, observer)? {
             binaries.modules = binaries.modules.or(tools::modules(tool, &found.path));
             binaries.programs.insert(tool, found);
         }

@@ -1,6 +1,9 @@
-//! One page of all scenarios over all their runs.
+//! One page of all scenarios over all their runs, and of the comparisons and hunts beside them.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use askama::Template;
 
@@ -31,6 +34,15 @@ pub struct Entry {
     pub path: PathBuf,
 }
 
+/// The same for a study.
+pub struct Outcome {
+    pub title: String,
+    pub started: String,
+    pub verdict: Verdict,
+    pub answer: String,
+    pub path: PathBuf,
+}
+
 #[derive(Template)]
 #[template(path = "report/trend.html")]
 pub struct Page {
@@ -57,7 +69,7 @@ struct Night {
 }
 
 impl Page {
-    pub fn new(mut entries: Vec<Entry>) -> Self {
+    pub fn new(mut entries: Vec<Entry>, mut outcomes: Vec<Outcome>) -> Self {
         entries.sort_by(|a, b| (&a.summary.started, &a.path).cmp(&(&b.summary.started, &b.path)));
         let mut by_scenario: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
         entries
@@ -69,12 +81,17 @@ impl Page {
             Part::new(title, runs, incidents.iter().any(|source| source.label == *title))
         };
         let mut parts: Vec<Part> = by_scenario.iter().map(part).collect();
-        parts.sort_by_key(|part| std::cmp::Reverse(part.concern));
         let runs = parts.iter().map(|part| part.nights.len()).sum();
-        Self {
-            headline: format!("{} of {}", words::count(runs, "run"), words::count(parts.len(), "scenario")),
-            parts,
+        let mut headline =
+            format!("{} of {}", words::count(runs, "run"), words::count(parts.len(), "scenario"));
+        if !outcomes.is_empty() {
+            let answers = words::count(outcomes.len(), "answer");
+            headline = if runs == 0 { answers } else { format!("{headline}, and {answers}") };
         }
+        outcomes.sort_by(|a, b| (&a.title, &a.started, &a.path).cmp(&(&b.title, &b.started, &b.path)));
+        parts.extend(outcomes.chunk_by(|a, b| a.title == b.title).map(Part::of_studies));
+        parts.sort_by_key(|part| std::cmp::Reverse(part.concern));
+        Self { headline, parts }
     }
 
     /// The same overview for a terminal.
@@ -87,7 +104,33 @@ impl Page {
     }
 }
 
+impl Night {
+    fn new(verdict: Verdict, started: &str, what: &str, path: &Path) -> Self {
+        let sign = match verdict {
+            Verdict::Pass => "✓",
+            Verdict::Inconclusive => "?",
+            Verdict::Fail => "✗",
+        };
+        Self { verdict, sign, link: link_to(path), note: one_line(&format!("{started}: {what}")) }
+    }
+}
+
 impl Part {
+    /// `outcomes` is not empty, and oldest first.
+    fn of_studies(outcomes: &[Outcome]) -> Self {
+        let latest = &outcomes[outcomes.len() - 1];
+        let night = |one: &Outcome| Night::new(one.verdict, &one.started, &one.answer, &one.path);
+        Self {
+            title: one_line(&latest.title),
+            latest: latest.verdict,
+            concern: Some(latest.verdict),
+            nights: outcomes.iter().map(night).collect(),
+            steps: 0,
+            sentences: Sentences::of([&latest.answer]),
+            plots: Vec::new(),
+        }
+    }
+
     /// `runs` is not empty, and oldest first.
     fn new(title: &str, runs: &[Entry], is_incident: bool) -> Self {
         let latest = &runs[runs.len() - 1].summary;
@@ -138,18 +181,8 @@ impl Part {
                 ));
             }
         }
-        let night = |run: &Entry| {
-            let Summary { verdict, started, .. } = &run.summary;
-            Night {
-                verdict: *verdict,
-                sign: match verdict {
-                    Verdict::Pass => "✓",
-                    Verdict::Inconclusive => "?",
-                    Verdict::Fail => "✗",
-                },
-                link: link_to(&run.path),
-                note: one_line(&format!("{started}: {verdict}")),
-            }
+        let night = |Entry { summary, path }: &Entry| {
+            Night::new(summary.verdict, &summary.started, &summary.verdict.to_string(), path)
         };
         Self {
             title: one_line(title) + if is_incident { " (meant to fail)" } else { "" },

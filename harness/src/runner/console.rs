@@ -58,8 +58,12 @@ pub fn ask(order: &Order) -> Result<Answer> {
     Ok(serde_json::from_str::<Result<Answer, Failure>>(&line)??)
 }
 
-/// Returns the command's status.
-pub(super) async fn serve(session: &Session, command: &[String]) -> Result<i32> {
+/// Returns the command's status. `terminal` waits until the command line has cleared its progress.
+pub(super) async fn serve(
+    session: &Session,
+    command: &[String],
+    terminal: impl Future<Output = ()>,
+) -> Result<i32> {
     let run = &session.cluster.run;
     let path = run.lab.scratch().join("control.sock");
     let listener = UnixListener::bind(&path)?;
@@ -73,8 +77,8 @@ pub(super) async fn serve(session: &Session, command: &[String]) -> Result<i32> 
         text: "the cluster is up".to_owned(),
         hands_over: true,
     });
-    // Time for the command line to read that, and to clear its progress.
-    tokio::time::sleep(Duration::from_millis(400)).await;
+    run.recorder.flush();
+    terminal.await;
     let process = run.lab.spawn(Node::CLIENT, &spec).await?;
 
     let console = Console { session, healings: tokio::sync::watch::Sender::new(()), injections: 0.into() };

@@ -1,7 +1,7 @@
-//! Plays a plan and records it. Each run is a process of its own, and a native one is inside the sandbox.
+//! Plays a plan and records it, in a process of its own. A native one is inside the sandbox.
 //!
-//! The command line hands it a `Job` over a socket. Any later line asks it to stop in good order, and the
-//! socket's closing makes it exit at once. If it cannot run, it writes the reason back.
+//! The command line sends each `Word` over a socket, and gets a `Report` for each job. The socket's closing makes the
+//! process exit at once.
 
 mod child;
 pub mod console;
@@ -22,6 +22,7 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Command, Stdio},
+    sync::mpsc,
     time::Duration,
 };
 
@@ -29,6 +30,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use self::play::{Ending, Kept};
 pub use self::{
     child::{Child, Failure, RUNNER},
     partner::Pairing,
@@ -46,41 +48,75 @@ pub struct Job {
     pub shaper: ShaperChoice,
     pub task: Task,
     pub pairing: Option<Pairing>,
+    /// Whether to leave the control planes running, and wait for another job.
+    pub keeps: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     /// The scenario's phases or, if it has none, its workload.
     Play,
-    /// For `chaos up`: a command to run in their place.
-    Command(Vec<String>),
+    /// For `chaos up`: a command to run in their place. Without `is_judged`, the history will be thrown away.
+    Command {
+        words: Vec<String>,
+        is_judged: bool,
+    },
     Hunt(HuntOrder),
 }
 
 impl Task {
     pub fn is_interactive(&self) -> bool {
-        matches!(self, Self::Command(_))
+        matches!(self, Self::Command { .. })
+    }
+
+    fn is_judged(&self) -> bool {
+        !matches!(self, Self::Command { is_judged: false, .. })
     }
 }
 
-/// What the run's process writes back before it exits.
+#[derive(Debug, Serialize, Deserialize)]
+enum Word {
+    Play(Box<Job>),
+    /// In good order.
+    Stop,
+    TakeTerminal,
+}
+
+/// Which of the later words have come.
+#[derive(Default)]
+struct Heard {
+    must_stop: bool,
+    has_terminal: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 enum Report {
     /// With the status of an interactive command, if that ran.
     Finished(Option<i32>),
+    /// It has finished, and the process waits for another job.
+    Kept,
     Failed(Failure),
 }
 
-/// The run's whole process.
+/// The whole process.
 pub fn main(control: RawFd) -> Result<()> {
     sandbox::prepare()?;
     let mut control = UnixStream::from(lab::inherit(control)?);
-    let mut lines = BufReader::new(control.try_clone()?).lines();
-    let job: Job = serde_json::from_str(&lines.next().context("no job was sent")??)?;
-    let (ask_to_stop, stop) = watch::channel(false);
-    let is_sandboxed = job.order.backend.is_sandboxed();
+    let lines = BufReader::new(control.try_clone()?).lines();
+    let (hear, heard) = watch::channel(Heard::default());
+    let (hand_on, jobs) = mpsc::channel();
     std::thread::spawn(move || {
-        lines.map_while(Result::ok).for_each(|_| _ = ask_to_stop.send(true));
+        let mut is_sandboxed = true;
+        for word in lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+            match word {
+                Word::Play(job) => {
+                    is_sandboxed = job.order.backend.is_sandboxed();
+                    let _ = hand_on.send(job);
+                }
+                Word::Stop => hear.send_modify(|heard| heard.must_stop = true),
+                Word::TakeTerminal => hear.send_modify(|heard| heard.has_terminal = true),
+            }
+        }
         if !is_sandboxed {
             // The command line was killed and cannot clean up. An attached cluster would lose the packets that wait
             // for a delay line which is gone, so this process does it, and thereby ends all its other threads.
@@ -89,11 +125,22 @@ pub fn main(control: RawFd) -> Result<()> {
         }
         std::process::exit(1);
     });
-    let report = record(&job, stop).map_or_else(|error| Report::Failed(error.into()), Report::Finished);
-    Ok(writeln!(control, "{}", serde_json::to_string(&report)?)?)
+    let mut kept = None;
+    for job in jobs {
+        let report = match record(&job, &mut kept, heard.clone()) {
+            Ok(_) if kept.is_some() => Report::Kept,
+            Ok(status) => Report::Finished(status),
+            Err(error) => Report::Failed(error.into()),
+        };
+        writeln!(control, "{}", serde_json::to_string(&report)?)?;
+        if !matches!(report, Report::Kept) {
+            break;
+        }
+    }
+    Ok(())
 }
 
-fn record(job: &Job, stop: watch::Receiver<bool>) -> Result<Option<i32>> {
+fn record(job: &Job, kept: &mut Option<Kept>, heard: watch::Receiver<Heard>) -> Result<Option<i32>> {
     let path = job.order.out.join(history::FILE_NAME);
     let unwritable = || format!("cannot write {}", path.display());
     let (writer, recorder) =
@@ -110,7 +157,7 @@ fn record(job: &Job, stop: watch::Receiver<bool>) -> Result<Option<i32>> {
             }
         };
         tokio::select! {
-            ending = play::play(job, recorder.clone(), stop) => ending,
+            ending = play::play(job, kept.take(), recorder.clone(), heard) => ending,
             () = history_failed => Err(anyhow!("the history cannot be written")),
         }
     });
@@ -120,7 +167,13 @@ fn record(job: &Job, stop: watch::Receiver<bool>) -> Result<Option<i32>> {
     };
     recorder.record(Event::End { t: recorder.now(), cut_short });
     writer.finish().with_context(unwritable)?;
-    // Closing each socket and namespace in turn would only be slower than exiting.
-    std::mem::forget(runtime);
+    // From here on nothing is the run's, not even the end of its load balancer.
+    if let Ok(Ending { cut_short: None, remains: Some(remains), .. }) = &ending {
+        *kept = runtime.block_on(remains.keep());
+    }
+    if kept.is_none() {
+        // Closing each socket and namespace in turn would only be slower than exiting.
+        std::mem::forget(runtime);
+    }
     Ok(ending?.status)
 }

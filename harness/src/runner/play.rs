@@ -1,21 +1,21 @@
 //! One run from end to end: brings everything up, plays the phases, and winds down.
 
-use std::{fs, time::Duration};
+use std::{fs, rc::Rc, time::Duration};
 
 use anyhow::Result;
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
 
-use super::{Job, Task, console, partner::Partner, session::Session, timeline, verify, workload};
+use super::{Heard, Job, Task, console, partner::Partner, session::Session, timeline, verify, workload};
 use crate::{
-    cluster::{Cluster, Component, Supervisor, balancer, first_crash},
+    cluster::{Cluster, Component, Etcd, Supervisor, balancer, first_crash},
     fault::Faults,
     history::{Event, Recorder},
     lab::network::Network,
     load::Loads,
     monitor::{self, FdSnapshot, Monitors, Observers},
     programs::{NeverReady, Programs},
-    provision::{Provisioner, provision},
+    provision::{self, Provisioner, provision},
     scenario::{Check, FaultKind, Metric},
 };
 
@@ -29,26 +29,59 @@ pub struct Ending {
     pub cut_short: Option<String>,
     /// Of an interactive command.
     pub status: Option<i32>,
+    /// Where the job asks to keep the cluster.
+    pub remains: Option<Remains>,
+}
+
+pub struct Remains {
+    provisioner: Box<dyn Provisioner>,
+    network: Rc<Network>,
+}
+
+/// What one run leaves to the next. The network goes with it, so that no packet which it holds is lost.
+pub struct Kept {
+    control_planes: provision::Kept,
+    network: Rc<Network>,
+}
+
+impl Remains {
+    pub async fn keep(&self) -> Option<Kept> {
+        self.network.heal_all().await.ok()?;
+        Some(Kept { control_planes: self.provisioner.keep().await?, network: self.network.clone() })
+    }
 }
 
 impl Ending {
     fn early(reason: impl Into<String>) -> Self {
-        Self { cut_short: Some(reason.into()), status: None }
+        Self { cut_short: Some(reason.into()), ..Self::default() }
     }
 }
 
-pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>) -> Result<Ending> {
+pub async fn play(
+    job: &Job,
+    kept: Option<Kept>,
+    recorder: Recorder,
+    heard: watch::Receiver<Heard>,
+) -> Result<Ending> {
     let plan = &job.order.plan;
     let mut partner = job.pairing.map(Partner::new).transpose()?;
-    let provisioner = provision(&job.order, recorder.clone()).await?;
+    let (control_planes, network) = kept.map(|kept| (kept.control_planes, kept.network)).unzip();
+    let provisioner = provision(&job.order, control_planes, recorder.clone()).await?;
     let cluster = provisioner.cluster();
-    let mut network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
-    network.share(cluster.run.balancer_address().ip(), plan.topology.sharing()).await?;
+    let network = match network {
+        Some(network) => network,
+        None => {
+            let mut network = Network::new(cluster.run.lab.hosts().clone(), job.shaper, plan.seed()).await?;
+            network.share(cluster.run.balancer_address().ip(), plan.topology.sharing()).await?;
+            network.into()
+        }
+    };
     plan.warnings.iter().chain(&plan.notes).for_each(|warning| recorder.caveat(warning));
     let events = plan.scenario.plays_workload().then(|| recorder.subscribe());
-    let mut stopped = async || drop(stop.wait_for(|asked| *asked).await);
+    let hear = async |word: fn(&Heard) -> bool| drop(heard.clone().wait_for(word).await);
+    let stopped = || hear(|heard| heard.must_stop);
     let mut session = tokio::select! {
-        session = bring_up(job, &*provisioner, network, partner.as_mut()) => match session? {
+        session = bring_up(job, &*provisioner, network.clone(), partner.as_mut()) => match session? {
             Ok(session) => session,
             Err(ending) => return Ok(ending),
         },
@@ -58,11 +91,13 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
 
     let play = async {
         session.loads.enter(&plan.scenario.phases[0].name).await?;
-        let ended = |cut_short: Option<String>| Ending { cut_short, status: None };
+        let ended = |cut_short: Option<String>| Ending { cut_short, ..Ending::default() };
         match (&job.task, events) {
-            (Task::Command(command), _) => console::serve(&session, command)
-                .await
-                .map(|status| Ending { cut_short: None, status: Some(status) }),
+            (Task::Command { words, .. }, _) => {
+                console::serve(&session, words, hear(|heard| heard.has_terminal))
+                    .await
+                    .map(|status| Ending { status: Some(status), ..Ending::default() })
+            }
             (Task::Hunt(order), Some(events)) => {
                 workload::play(&session, events, Some(order)).await.map(|()| ended(None))
             }
@@ -76,14 +111,14 @@ pub async fn play(job: &Job, recorder: Recorder, mut stop: watch::Receiver<bool>
         () = stopped() => Ending::early(INTERRUPTED),
     };
     wind_down(session, &*provisioner, ending.cut_short.is_some() || !matches!(job.task, Task::Play)).await;
-    Ok(ending)
+    Ok(Ending { remains: job.keeps.then_some(Remains { provisioner, network }), ..ending })
 }
 
 /// The inner error is a finding about the load balancer or a program, which ends the run but is no failure to run.
 async fn bring_up(
     job: &Job,
     provisioner: &dyn Provisioner,
-    network: Network,
+    network: Rc<Network>,
     partner: Option<&mut Partner>,
 ) -> Result<Result<Session, Ending>> {
     let cluster = provisioner.cluster();
@@ -99,7 +134,7 @@ async fn bring_up(
         return Ok(Err(Ending::early("the load balancer never served")));
     }
     recorder.record(Event::Ready { t: recorder.now(), shaper: network.shaper().to_owned() });
-    let fd_snapshot = FdSnapshot::begin(cluster).await;
+    let fd_snapshot = if job.task.is_judged() { FdSnapshot::begin(cluster).await } else { None };
     let Monitors { cpu, resources, observers } = monitor::start(cluster);
 
     let programs = Programs::new(cluster);
@@ -119,7 +154,7 @@ async fn bring_up(
         partner.meet().await;
     }
     let mut loads = Loads::prepare(cluster.clone()).await?;
-    let faults = Faults::start(cluster.clone(), network.into());
+    let faults = Faults::start(cluster.clone(), network);
     faults.establish_environment().await;
     loads.warm_up(&cluster.run.plan.scenario.phases[0].name).await?;
     tokio::time::sleep_until(calm).await;
@@ -181,11 +216,10 @@ async fn wind_down(session: Session, provisioner: &dyn Provisioner, in_haste: bo
 
 /// For `chaos calibrate`, and for whoever wants etcd's own view.
 async fn save_etcd_metrics(cluster: &Cluster, moment: &str) {
-    for etcd in cluster.members() {
-        let node = etcd.supervisor.node;
-        if let Ok(page) = etcd.metrics().await {
-            let _ =
-                fs::write(cluster.run.log(&format!("etcd-{node}-{moment}")).with_extension("metrics"), page);
-        }
-    }
+    let save = async |etcd: &Etcd| {
+        let file =
+            cluster.run.log(&format!("etcd-{}-{moment}", etcd.supervisor.node)).with_extension("metrics");
+        anyhow::Ok(fs::write(file, etcd.metrics().await?)?)
+    };
+    join_all(cluster.members().map(save)).await;
 }

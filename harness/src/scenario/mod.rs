@@ -209,6 +209,11 @@ impl Scenario {
         self.all_faults().any(|(_, kind)| is_meant(kind))
     }
 
+    /// Of all trials, without their settling.
+    pub fn length(&self) -> std::time::Duration {
+        self.phases.iter().map(|phase| phase.length.0 * phase.repeat).sum()
+    }
+
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
         self.phases.iter().flat_map(|phase| &phase.checks).chain(&self.checks)
     }
@@ -226,13 +231,17 @@ impl Scenario {
 
     /// Requests a second, over all loads.
     pub fn total_rate(&self) -> f64 {
-        let rate = |load: &Load| match load {
-            Load::Requests(keys) => keys.rate.0,
-            Load::Probe(keys) => keys.rate.0,
-            Load::Converge(keys) => keys.rate.0,
-            Load::Watch(_) | Load::Informer(_) | Load::Lease(_) | Load::Exec(_) => 0.0,
-        };
-        self.load.values().map(rate).sum()
+        self.rates().sum()
+    }
+
+    /// Of the loads that have one.
+    pub fn rates(&self) -> impl Iterator<Item = f64> {
+        self.load.values().filter_map(|load| match load {
+            Load::Requests(keys) => Some(keys.rate.0),
+            Load::Probe(keys) => Some(keys.rate.0),
+            Load::Converge(keys) => Some(keys.rate.0),
+            Load::Watch(_) | Load::Informer(_) | Load::Lease(_) | Load::Exec(_) => None,
+        })
     }
 
     pub fn runs_commands(&self) -> bool {

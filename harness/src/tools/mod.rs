@@ -17,6 +17,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsString,
+    panic::resume_unwind,
     path::{Path, PathBuf},
 };
 
@@ -136,6 +137,20 @@ pub fn provide(plan: &Plan, program: Tool, observer: &mut dyn Observer) -> Resul
         return install::extra(program, |step| observer.say(step));
     }
     find_for(plan, program)
+}
+
+/// All that a plan uses, at once, since each takes up to a tenth of a second to say its version.
+pub fn provide_all(plan: &Plan, observer: &mut dyn Observer) -> Result<Vec<(Tool, Found)>> {
+    let (extras, others): (Vec<Tool>, Vec<Tool>) =
+        Tool::used_by(&plan.scenario.cluster).partition(|program| Tool::EXTRAS.contains(program));
+    std::thread::scope(|scope| {
+        let look = |program: Tool| scope.spawn(move || Ok((program, find_for(plan, program)?)));
+        let looks: Vec<_> = others.into_iter().map(look).collect();
+        let found = looks.into_iter().map(|look| look.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        found
+            .chain(extras.into_iter().map(|program| Ok((program, provide(plan, program, observer)?))))
+            .collect()
+    })
 }
 
 /// A controller goes with its apiserver: a later scheduler does nothing against an earlier one.

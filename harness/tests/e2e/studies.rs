@@ -1,4 +1,4 @@
-//! `sweep`, `find`, `explore` and `shrink`, on clusters of one. `make soak` has them at full size.
+//! `sweep`, `find`, `ab`, `explore` and `shrink`, on clusters of one. `make soak` has them at full size.
 
 use std::{fs, os::unix::process::CommandExt};
 
@@ -65,6 +65,90 @@ fn two_shards_of_a_sweep_carry_on_after_ctrl_c_and_merge_into_one_page() {
         3
     );
     assert!(browser.complaints().is_empty());
+}
+
+#[test]
+fn a_sweep_reuses_its_control_planes_and_no_run_meets_what_the_last_left() {
+    let scenario = "
+vars: {rtt: 0ms}
+cluster: {control_planes: 1}
+environment: {client_rtt: $rtt}
+load: {api: {requests: {rate: 40/s, mix: {create: 1, get: 1}, objects: 1}}}
+phases: [{for: 500ms, checks: [errors == 0]}]";
+    let (place, _turn) = (Place::new().with("s.yaml", scenario), turn());
+    place.chaos(&["sweep", "s.yaml", "--vary", "rtt=0ms,100ms", "--repeat", "2", "--out", "out"]).exits(0);
+    let mut reused = 0;
+    for (point, rtt) in [("001-rtt-0ms", 0.0), ("002-rtt-100ms", 0.1)] {
+        for round in 1..=2 {
+            let run = format!("out/runs/{point}-run{round}");
+            let summary: Value = serde_json::from_str(&place.read(&format!("{run}/summary.json"))).unwrap();
+            assert_eq!(summary["verdict"], "pass", "{summary}");
+            assert!(
+                (rtt..rtt + 0.05).contains(&summary["metrics"]["latency.min"].as_f64().unwrap()),
+                "{summary}"
+            );
+            let is_new =
+                place.read(&format!("{run}/logs/kube-apiserver-cp1.log")).contains("Serving securely");
+            assert_eq!(summary["metrics"]["etcd.db_size"].is_number(), is_new);
+            reused += usize::from(!is_new);
+        }
+    }
+    assert_eq!(reused, 3);
+}
+
+#[test]
+fn the_sides_of_a_pair_take_turns_and_one_pair_decides_nothing() {
+    let (place, _turn) = (Place::new().with("s.yaml", DISTANCE), turn());
+    let answer = place
+        .chaos(&["ab", "s.yaml", "--vary", "rtt=0ms,50ms", "--budget", "1s", "--out", "out", "--json"])
+        .exits(3)
+        .json();
+    assert_eq!(json!([answer["result"], answer["pairs"], answer["pairing"]]), json!(["unclear", 1, "turns"]));
+    assert!(answer["changes"][0]["ratio"].as_f64().unwrap() > 2.0, "{answer}");
+    for side in ["a", "b"] {
+        assert_eq!(
+            place.read(&format!("out/runs/001-{side}/history.jsonl")).matches("\"paused\"").count(),
+            3
+        );
+    }
+    assert_eq!(place.chaos(&["report", "out", "--json"]).exits(3).json(), answer);
+    place.chaos(&["trend", "."]).exits(0).prints("s: ab rtt=0ms,50ms inconclusive ?").prints("1 answer:");
+    let mut browser = Browser::open(&place.0.join("out/report.html"));
+    contains(
+        browser.evaluate("document.body.innerText").as_str().unwrap(),
+        "latency.p50, B against A, by pair",
+    );
+    assert!(browser.complaints().is_empty());
+}
+
+#[test]
+#[ignore = "slow: make test-slow"]
+fn slow_a_side_that_cannot_start_is_not_the_same() {
+    let scenario = DISTANCE
+        .replace("vars: {", "vars: {flag: --v=2, ")
+        .replace("control_planes: 1", "control_planes: 1, apiserver: {args: [$flag]}");
+    let (place, _turn) = (Place::new().with("s.yaml", scenario), turn());
+    place
+        .chaos(&["ab", "s.yaml", "--vary", "flag=--v=2,--nonsense"])
+        .exits(3)
+        .prints("B was unsound in pair 1 and 1 more");
+}
+
+#[test]
+#[ignore = "slow: make test-slow"]
+fn slow_the_nightly_job_fails_on_a_comparison_and_shows_it() {
+    let place =
+        Place::new().with("s.yaml", DISTANCE).with("list", "further: ab s.yaml --vary 'rtt=0ms, 50ms'\n");
+    let _turn = turn();
+    let mut command = std::process::Command::new(crate::support::repository("scripts/nightly.sh"));
+    command.current_dir(&place.0).envs([
+        ("CHAOS", crate::support::CHAOS),
+        ("SCENARIOS", "s.yaml"),
+        ("STUDIES", "list"),
+    ]);
+    Ended::from(command.output().unwrap()).exits(1);
+    contains(&place.read("results/nightly/tonight.md"), "| further | FAIL | B is worse");
+    contains(&place.read("results/nightly/index.html"), "1 run of 1 scenario, and 1 answer");
 }
 
 #[test]

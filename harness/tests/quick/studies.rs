@@ -76,6 +76,11 @@ fn a_bad_question_is_refused_before_any_run() {
         (&["find", "--vary", "a=1s..2KiB"], "of one kind"),
         (&["find", "--vary", "a=0s..2s"], "longer than 0s"),
         (&["explore", "--faults", "kill"], "--break-quorum"),
+        (&["ab", "--vary", "a=1s"], "two values"),
+        (&["ab", "--vary", "b=1,2"], "declares no var `b`"),
+        (&["ab", "--vary", "idle=1,2"], "does not use it"),
+        (&["ab", "--vary", "a=1s,2s"], "make no pairs"),
+        (&["ab", "--vary", "a=1s,1s", "--threshold", "0%"], "above 0"),
     ] {
         place.chaos(&[args, &["s.yaml"]].concat()).exits(2).complains(words);
     }
@@ -271,4 +276,53 @@ phases: [{for: 1s}]",
     let again = scenario(&first.to_yaml());
     assert_eq!(again.load, first.load);
     assert!(first.vars.iter().all(|(name, value)| again.vars[name] == *value));
+}
+
+#[test]
+fn control_planes_are_reused_only_where_a_run_leaves_no_mark_and_asks_of_none() {
+    let leaves_no_mark = |keys: &str, fault: &str| {
+        let text = format!("{{phases: [{{for: 5s, faults: [{fault}]}}], {keys}}}");
+        chaos::provision::kept::leaves_no_mark(&scenario(&text))
+    };
+    assert!(leaves_no_mark(
+        "environment: {peer_rtt: 9ms}",
+        "netem: {between: control-planes, rtt: 9ms}, move_leader: {}"
+    ));
+    for fault in
+        ["netem: {between: control-planes, loss: 1%}", "kill: {node: cp1}", "sequence: [freeze: {node: cp1}]"]
+    {
+        assert!(!leaves_no_mark("", fault), "{fault}");
+    }
+    for keys in [
+        "checks: [etcd.db_size < 9MiB]",
+        "cluster: {etcd: {args: [--quota-backend-bytes=9000000]}}",
+        "cluster: {controllers: true}",
+        "setup: [run: [sh]]",
+        "load: {a: {lease: {}}}",
+        "verify: [sh]",
+    ] {
+        assert!(!leaves_no_mark(keys, ""), "{keys}");
+    }
+}
+
+#[test]
+fn the_nightly_job_refuses_a_bad_list_of_studies_before_any_run() {
+    for (line, words) in [
+        ("ab s.yaml", "expected a name"),
+        ("../up: ab s.yaml", "expected a name"),
+        ("mine: clean", "ab or hunt"),
+        ("mine: ab s.yaml --vary 'a=1,2", "a quote is not closed"),
+        ("s: hunt s.yaml", "has the name s"),
+        ("first: hunt s.yaml", "has the name first"),
+    ] {
+        let place =
+            Place::new().with("list", format!("\u{feff}# Mine.\r\n\r\nfirst: hunt 's t.yaml'\r\n{line}"));
+        let mut command = std::process::Command::new(repository("scripts/nightly.sh"));
+        command.current_dir(&place.0).envs([("SCENARIOS", "s.yaml"), ("STUDIES", "list")]);
+        crate::support::Ended::from(command.output().unwrap())
+            .exits(2)
+            .complains("list:4: ")
+            .complains(words);
+        assert!(!place.0.join("results").exists());
+    }
 }

@@ -55,6 +55,8 @@ impl Instance {
     pub fn new(run: &Rc<RunContext>, node: Node) -> Result<Self> {
         let run_dir =
             run.lab.scratch().join(if node.is_balancer() { node.to_string() } else { format!("lb-{node}") });
+        // An earlier run on the same nodes has left one.
+        let _ = fs::remove_dir_all(&run_dir);
         fs::create_dir(&run_dir)
             .and_then(|()| fs::set_permissions(&run_dir, Permissions::from_mode(0o777)))?;
         let nofile = run.plan.scenario.cluster.load_balancer.nofile;

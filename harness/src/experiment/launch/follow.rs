@@ -11,22 +11,34 @@ use crate::{
 };
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
+/// While a command waits for the terminal.
+const CLOSELY: Duration = Duration::from_millis(5);
 
 pub struct Running {
-    child: Child,
+    pub child: Child,
     events: Reader<BufReader<File>>,
+    is_interactive: bool,
 }
 
 impl Running {
-    pub fn start(job: &Job) -> Result<Self> {
+    /// In a new process, unless one has kept its cluster for this job.
+    pub fn start(job: Job, kept: Option<Child>) -> Result<Self> {
         let events = Reader::open(&job.order.out.join(history::FILE_NAME))?.1;
-        Ok(Self { child: Child::spawn(job)?, events })
+        let is_interactive = job.task.is_interactive();
+        let child = match kept {
+            Some(mut child) => {
+                child.play(job);
+                child
+            }
+            None => Child::spawn(job)?,
+        };
+        Ok(Self { child, events, is_interactive })
     }
 }
 
 /// Gives for each the status of its interactive command, if that ran.
 pub fn follow<const N: usize>(
-    mut runs: [Running; N],
+    mut runs: [&mut Running; N],
     signals: &Signals,
     observer: &mut dyn Observer,
 ) -> [Result<Option<i32>>; N] {
@@ -35,10 +47,14 @@ pub fn follow<const N: usize>(
     loop {
         let mut is_over = true;
         for run in &mut runs {
-            is_over &= run.child.has_exited();
+            is_over &=
+                run.child.has_ended(if run.is_interactive && !handed_over { CLOSELY } else { FOLLOW_EVERY });
             for event in run.events.by_ref().map_while(Result::ok) {
-                handed_over |= matches!(event, Event::Stage { hands_over: true, .. });
                 observer.event(&event);
+                if matches!(event, Event::Stage { hands_over: true, .. }) {
+                    handed_over = true;
+                    run.child.give_terminal();
+                }
             }
         }
         if is_over {
@@ -51,7 +67,7 @@ pub fn follow<const N: usize>(
                 observer.stopping();
                 runs.iter_mut().for_each(|run| run.child.stop());
             }
-            None => std::thread::sleep(FOLLOW_EVERY),
+            None => {}
         }
     }
 }

@@ -3,13 +3,14 @@
 mod follow;
 mod opening;
 mod pair;
+mod reuse;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use self::follow::{Running, follow};
-pub(super) use self::{opening::shell_word, pair::record_pair};
+pub(super) use self::{opening::shell_word, pair::record_pair, reuse::Reusable};
 use super::{Fitted, Observer, Prepared, Signals, Target, prepared::missing_command};
 use crate::{
     cluster::Binaries,
@@ -56,13 +57,7 @@ impl Launch {
 
     /// Runs it into a folder, and writes the reports.
     pub fn run(&self, out: &Path, signals: &Signals, observer: &mut dyn Observer) -> Result<(Run, Summary)> {
-        let recorded = self.record(out, Task::Play, signals, observer);
-        // Whatever was recorded is worth its reports, even where the run failed or was killed.
-        let judged = judge(&out.join(history::FILE_NAME), out);
-        match recorded {
-            Err(error) if signals.received().is_none() => Err(error),
-            _ => judged,
-        }
+        judge_recorded(self.record(out, Task::Play, signals, observer), out, signals)
     }
 
     /// Runs it and only records. A command in the phases' place gives its status.
@@ -73,8 +68,8 @@ impl Launch {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Option<i32>> {
-        let recorded = self.job(out, task).and_then(|job| {
-            let [status] = follow([Running::start(&job)?], signals, observer);
+        let recorded = self.job(out, task, &[]).and_then(|job| {
+            let [status] = follow([&mut Running::start(job, None)?], signals, observer);
             status
         });
         let taken_down = self.backend.take_down(observer);
@@ -82,6 +77,15 @@ impl Launch {
             observer.say(&format!("error: {error:#}"));
         }
         taken_down.and(recorded)
+    }
+}
+
+/// Whatever was recorded is worth its reports, even where the run failed or was killed.
+fn judge_recorded(recorded: Result<Option<i32>>, out: &Path, signals: &Signals) -> Result<(Run, Summary)> {
+    let judged = judge(&out.join(history::FILE_NAME), out);
+    match recorded {
+        Err(error) if signals.received().is_none() => Err(error),
+        _ => judged,
     }
 }
 

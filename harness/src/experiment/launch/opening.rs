@@ -12,15 +12,16 @@ use crate::{
     history::{self, Event, Start},
     provision::Order,
     runner::{Job, Task},
-    scenario::Scenario,
+    scenario::{Metric, Scenario},
 };
 
 impl Launch {
-    pub(super) fn job(&self, out: &Path, task: Task) -> Result<Job> {
-        self.open(out, task).with_context(|| format!("cannot write results to {}", out.display()))
+    /// `unmeasured` is what this run cannot tell, though its backend could.
+    pub(super) fn job(&self, out: &Path, task: Task, unmeasured: &[Metric]) -> Result<Job> {
+        self.open(out, task, unmeasured).with_context(|| format!("cannot write results to {}", out.display()))
     }
 
-    fn open(&self, out: &Path, task: Task) -> Result<Job> {
+    fn open(&self, out: &Path, task: Task, unmeasured: &[Metric]) -> Result<Job> {
         let Prepared { mut plan, source, .. } = self.prepared.clone();
         let out: PathBuf = std::path::absolute(out)?;
         fs::create_dir(out.join("logs")).and_then(|()| fs::create_dir(out.join("config")))?;
@@ -29,7 +30,7 @@ impl Launch {
         source.unpack_companions(&out)?;
         plan.scenario.dir.take_if(|_| is_self_contained);
         fs::write(out.join(SCENARIO_FILE), plan.scenario.to_yaml())?;
-        self.begin_history(&plan.scenario, &out)?;
+        self.begin_history(&plan.scenario, &out, unmeasured)?;
         if is_self_contained {
             plan.scenario.dir = Some(out.clone());
         }
@@ -40,11 +41,11 @@ impl Launch {
             out,
             is_open_ended: task.is_interactive(),
         };
-        Ok(Job { order, shaper: self.target.shaper, task, pairing: None })
+        Ok(Job { order, shaper: self.target.shaper, task, pairing: None, keeps: false })
     }
 
     /// The file appears with its first line whole, so that it reads however early the run is killed.
-    fn begin_history(&self, scenario: &Scenario, out: &Path) -> Result<()> {
+    fn begin_history(&self, scenario: &Scenario, out: &Path, unmeasured: &[Metric]) -> Result<()> {
         let programs =
             self.binaries.programs.iter().map(|(program, found)| (program.name(), found.version.to_string()));
         let kernel = procfs::sys::kernel::Version::current()
@@ -53,7 +54,8 @@ impl Launch {
             .chain([("chaos", env!("CARGO_PKG_VERSION").to_owned()), ("linux", kernel.unwrap_or_default())]);
         let capabilities = self.backend.capabilities();
         let unmeasured =
-            [&capabilities.unmeasured(), scenario.cluster.load_balancer.kind().unmeasured()].concat();
+            [&capabilities.unmeasured(), scenario.cluster.load_balancer.kind().unmeasured(), unmeasured]
+                .concat();
         let start = Start {
             images: self.backend.images(&self.binaries),
             unmeasured: unmeasured

@@ -28,13 +28,13 @@ pub fn record_pair(
     // Each process must be the only one with its end, so that the other hears when it has gone.
     let start = |(launch, out): (&Launch, &PathBuf), socket: UnixStream, is_a: bool| {
         let pairing = Some(Pairing { socket: socket.as_raw_fd(), is_a, turns });
-        let job = Job { pairing, ..launch.job(out, Task::Play)? };
+        let job = Job { pairing, ..launch.job(out, Task::Play, &[])? };
         fcntl(&socket, FcntlArg::F_SETFD(FdFlag::empty()))?;
-        Running::start(&job)
+        Running::start(job, None)
     };
     let (one_end, other_end) = UnixStream::pair()?;
-    let runs = [start(sides[0], one_end, true)?, start(sides[1], other_end, false)?];
-    let recorded = follow(runs, signals, observer);
+    let mut runs = [start(sides[0], one_end, true)?, start(sides[1], other_end, false)?];
+    let recorded = follow(runs.each_mut(), signals, observer);
     sides.iter().try_for_each(|(launch, _)| launch.backend.take_down(observer))?;
     Ok(recorded.map(|recorded| recorded.map(drop)))
 }

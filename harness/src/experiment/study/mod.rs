@@ -9,6 +9,7 @@ pub mod explore;
 pub mod find;
 pub mod hunt;
 mod merge;
+mod outcome;
 mod points;
 mod question;
 mod records;
@@ -29,9 +30,10 @@ use self::records::{Done, Manifest, Records};
 pub use self::{
     axis::{Axis, Range, Sides},
     merge::{merge, studies_in},
+    outcome::outcome,
     question::Question,
 };
-use super::{Fitted, Interrupted, Launch, Observer, Prepared, Shard, Signals, Target};
+use super::{Fitted, Interrupted, Launch, Observer, Prepared, Shard, Signals, Target, launch::Reusable};
 use crate::{
     judge::{Summary, Verdict},
     provision::Capabilities,
@@ -89,6 +91,9 @@ pub struct Study<'a> {
     setting: Setting<'a>,
     /// In the order in which they were asked for.
     done: Vec<Done>,
+    /// Whether a run may be made on the control planes of the one before.
+    pub reuses: bool,
+    last: Option<Reusable>,
 }
 
 impl<'a> Study<'a> {
@@ -99,7 +104,7 @@ impl<'a> Study<'a> {
         let capabilities = discovery.capabilities;
         let mut built_from = vec![base.clone()];
         match &question {
-            Question::Ab(ab) => built_from.extend(ab.check(&base, capabilities, setting.target)?),
+            Question::Ab(ab) => built_from.extend(ab.check(&base, capabilities)?),
             Question::Sweep(sweep) => sweep.check(&base, capabilities)?,
             Question::Find(search) => search.sweep().check(&base, capabilities)?,
             Question::Explore(exploration) => exploration.check(&base, capabilities)?,
@@ -107,7 +112,7 @@ impl<'a> Study<'a> {
         }
         let manifest = Manifest::new(&built_from, setting.target, question, setting.shard);
         let records = Records::open(manifest, &base.plan.scenario, setting.out)?;
-        Ok(Self { base, capabilities, records, setting, done: Vec::new() })
+        Ok(Self { base, capabilities, records, setting, done: Vec::new(), reuses: false, last: None })
     }
 
     pub fn folder(&self) -> &Path {
@@ -125,8 +130,9 @@ impl<'a> Study<'a> {
     }
 
     fn typical_run(&self) -> Duration {
-        let phases = self.base.plan.scenario.phases.iter().map(|phase| phase.length.0 * phase.repeat);
-        self.spent().checked_div(self.done.len() as u32).unwrap_or(phases.sum::<Duration>() + OVERHEAD)
+        self.spent()
+            .checked_div(self.done.len() as u32)
+            .unwrap_or(self.base.plan.scenario.length() + OVERHEAD)
     }
 
     /// The run of this name, made now unless it was made before. `left` counts this run too.
@@ -146,7 +152,12 @@ impl<'a> Study<'a> {
         audience.begins(title, left);
         let ran = Launch::new(prepared, target, signals, *audience).and_then(|launch| {
             let out = self.records.begin(name)?;
-            launch.run(&out, signals, *audience).with_context(|| out.display().to_string())
+            let ran = if self.reuses {
+                launch.run_after(&mut self.last, &out, signals, *audience)
+            } else {
+                launch.run(&out, signals, *audience)
+            };
+            ran.with_context(|| out.display().to_string())
         });
         carry_on()?;
         self.records.finish(name, ran?.1)

@@ -62,9 +62,11 @@ pub struct Hunting {
 pub struct Ab {
     pub sides: Sides,
     pub threshold: Percent,
-    /// To which each steady phase is cut.
-    pub steady: Time,
-    pub pairing: Option<Pairing>,
+    pub pairing: Pairing,
+    /// For each phase, the `for` and the `repeat` with which the pairs play it.
+    pub trials: Vec<(Time, u32)>,
+    /// Whether those differ from the scenario's own.
+    pub is_in_parts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -182,7 +182,7 @@ impl Records {
 
     /// An empty folder for a run. What an earlier try left there is kept aside.
     pub fn begin(&self, name: &str) -> Result<PathBuf> {
-        let out = self.folder.join(RUNS).join(name);
+        let out = run_folder(&self.folder, name);
         if out.exists() {
             fs::rename(&out, folder::fresh(&self.folder.join(UNFINISHED), name)?)?;
         }
@@ -206,6 +206,10 @@ pub fn all_runs(folder: &Path) -> Vec<Done> {
     run_folders(folder).iter().filter_map(|run| read_run(folder, run.file_name()?.to_str()?)).collect()
 }
 
+pub fn run_folder(folder: &Path, name: &str) -> PathBuf {
+    folder.join(RUNS).join(name)
+}
+
 /// The folder of each run that has begun, in order.
 pub fn run_folders(folder: &Path) -> Vec<PathBuf> {
     subfolders(&folder.join(RUNS))
@@ -218,9 +222,13 @@ fn read_run(folder: &Path, name: &str) -> Option<Done> {
     Some(Done { name: name.to_owned(), summary, path })
 }
 
+/// Null where there is none that reads.
+pub fn stored_answer(folder: &Path) -> Value {
+    serde_json::from_slice(&fs::read(folder.join(ANSWER_FILE)).unwrap_or_default()).unwrap_or_default()
+}
+
 pub fn is_answered(folder: &Path) -> bool {
-    let answer = fs::read(folder.join(ANSWER_FILE)).unwrap_or_default();
-    serde_json::from_slice::<Value>(&answer).is_ok_and(|answer| answer["complete"] == true)
+    stored_answer(folder)["complete"] == true
 }
 
 /// In order of name, without links.

@@ -10,6 +10,8 @@ use crate::{
 
 /// Added to both rates, so that they have a ratio where there is no error: one percentage point.
 const LEAST_RATE: f64 = 0.01;
+/// Of a median's logarithm, between two clusters that are built alike.
+const LEAST_DEVIATION: f64 = 0.01;
 /// A figure that ended in a timeout counts as at least so many times one that did not.
 const UNBOUNDED: f64 = 2.0;
 
@@ -56,16 +58,20 @@ impl Measure {
     fn latitude(self) -> f64 {
         match self {
             Self::Latency(Statistic::P50) => 1.0,
-            Self::Latency(Statistic::P90) | Self::Requests => 3.0,
+            Self::Latency(Statistic::P90) | Self::WatchLag | Self::Requests => 3.0,
             Self::Latency(_) | Self::Errors | Self::Refusals => 8.0,
         }
+    }
+
+    fn least_deviation(self) -> f64 {
+        LEAST_DEVIATION * if self.is_time() { self.latitude() } else { 1.0 }
     }
 
     fn offset(self) -> f64 {
         if matches!(self, Self::Errors | Self::Refusals) { LEAST_RATE } else { 0.0 }
     }
 
-    fn ratio(self, [a, b]: [Figure; 2]) -> f64 {
+    pub(super) fn ratio(self, [a, b]: [Figure; 2]) -> f64 {
         let ratio = (b.value + self.offset()).max(1e-6) / (a.value + self.offset()).max(1e-6);
         match (a.unbounded, b.unbounded) {
             (false, true) => ratio.max(UNBOUNDED),
@@ -94,7 +100,7 @@ impl Change {
         for &(pair, [a, b]) in figures {
             let ratio = measure.ratio([a, b]);
             logarithms.push(ratio.ln());
-            let so_far = Interval::of(&logarithms, alpha).into();
+            let so_far = Interval::of(&logarithms, alpha, measure.least_deviation()).into();
             pairs.push(Step { pair, a: a.value, b: b.value, ratio, so_far });
         }
         let estimate = pairs.last()?.so_far;

@@ -5,8 +5,6 @@
 
 /// Of that prior. This one is wide, so that a large change shows in few pairs.
 const PRECISION: f64 = 0.1;
-/// No figure is known more closely than this, even if all pairs agree.
-const LEAST_DEVIATION: f64 = 0.01;
 
 /// Infinite while there are too few values.
 #[derive(Clone, Copy, Debug)]
@@ -16,15 +14,16 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// `alpha` is the chance that it ever leaves out the true mean, as values are added.
-    pub fn of(values: &[f64], alpha: f64) -> Self {
+    /// `alpha` is the chance that it ever leaves out the true mean, as values are added. They are taken to deviate by
+    /// at least `least_deviation`, however well a few happen to agree.
+    pub fn of(values: &[f64], alpha: f64, least_deviation: f64) -> Self {
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
         let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
         let weight = count + PRECISION;
         let bar = (alpha * alpha * PRECISION / weight).powf(1.0 / count);
         let squared = weight * (1.0 - bar) / (weight * bar - PRECISION).max(0.0);
-        Self { mean, radius: variance.sqrt().max(LEAST_DEVIATION) * squared.sqrt() }
+        Self { mean, radius: variance.sqrt().max(least_deviation) * squared.sqrt() }
     }
 
     pub fn low(self) -> f64 {

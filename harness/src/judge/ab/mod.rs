@@ -5,6 +5,7 @@
 
 mod change;
 mod interval;
+mod objections;
 mod side;
 #[cfg(test)]
 mod tests;
@@ -14,11 +15,12 @@ use std::fmt;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use self::objections::is_sound;
 pub use self::{
     change::{Change, Estimate},
     side::{Measure, Side},
 };
-use super::{Figure, Group, Verdict, words};
+use super::{Figure, Group, Verdict};
 use crate::scenario::Statistic;
 
 /// The chance that any interval of one comparison ever leaves out the truth.
@@ -49,6 +51,24 @@ pub struct Comparison {
     pub missed_by_both: Vec<String>,
 }
 
+impl Comparison {
+    pub fn clears_b(&self) -> bool {
+        self.result.verdict() == Verdict::Pass
+    }
+
+    /// Where the pairs played only parts of the scenario, one that played it whole must bear them out.
+    pub fn borne_out_by(mut self, whole: Option<&Pair>) -> Self {
+        if self.clears_b() {
+            self.objections = whole.map(objections::to_whole).unwrap_or_default();
+            self.is_final = whole.is_some();
+            if whole.is_none() || !self.objections.is_empty() {
+                self.result = Finding::Unclear;
+            }
+        }
+        self
+    }
+}
+
 impl Finding {
     pub fn verdict(self) -> Verdict {
         match self {
@@ -72,7 +92,6 @@ impl fmt::Display for Finding {
 
 /// `threshold` is a share.
 pub fn compare(pairs: &[Pair], threshold: f64) -> Comparison {
-    let is_sound = |pair: &Pair| pair.iter().all(|side| side.flaw.is_none());
     let sound: Vec<(usize, &Pair)> = (1..).zip(pairs).filter(|(_, pair)| is_sound(pair)).collect();
     let keys: IndexSet<&(Group, Measure)> =
         sound.iter().flat_map(|(_, pair)| *pair).flat_map(|side| side.figures.keys()).collect();
@@ -86,13 +105,8 @@ pub fn compare(pairs: &[Pair], threshold: f64) -> Comparison {
     };
     let mut changes: Vec<Change> = keys.iter().filter_map(change).collect();
 
-    let [missed_by_a, missed_by_b] =
-        [0, 1].map(|side| sound.iter().flat_map(|(_, pair)| &pair[side].missed).collect::<IndexSet<_>>());
-    let mut objections = flaws(pairs);
-    objections.extend(gaps(&sound));
-    objections.extend(
-        missed_by_b.difference(&missed_by_a).map(|check| format!("A always passes {check}, and B does not.")),
-    );
+    let [missed_by_a, missed_by_b] = objections::missed(pairs);
+    let mut objections = objections::to_pairs(pairs);
     objections.extend(weigh_counts(&mut changes, threshold));
     if changes.is_empty() && !sound.is_empty() && objections.is_empty() {
         objections
@@ -121,44 +135,6 @@ pub fn compare(pairs: &[Pair], threshold: f64) -> Comparison {
         objections,
         missed_by_both: missed_by_b.intersection(&missed_by_a).map(|&check| check.clone()).collect(),
     }
-}
-
-/// For each side that has unsound runs, the first of them.
-fn flaws(pairs: &[Pair]) -> Vec<String> {
-    let of_side = |side: usize| {
-        let mut flawed =
-            (1..).zip(pairs).filter_map(|(number, pair)| Some((number, pair[side].flaw.as_ref()?)));
-        let (number, flaw): (usize, _) = flawed.next()?;
-        let more = match flawed.count() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        Some(format!(
-            "{} was unsound in pair {number}{more}, which the figures leave out. {flaw}",
-            NAMES[side]
-        ))
-    };
-    [0, 1].into_iter().filter_map(of_side).collect()
-}
-
-/// Where a side served nothing, or had no request while the other had.
-fn gaps(pairs: &[(usize, &Pair)]) -> Vec<String> {
-    let mut counts = IndexMap::<String, usize>::new();
-    for (_, pair) in pairs {
-        for (side, other) in [(0, 1), (1, 0)] {
-            let name = NAMES[side];
-            let unserved =
-                pair[side].unserved.iter().map(|group| format!("None of {name}'s {group} succeeded"));
-            let lacking = pair[other]
-                .figures
-                .keys()
-                .filter(|key| key.1 == Measure::Errors && !pair[side].figures.contains_key(*key))
-                .map(|(group, _)| format!("{name} had no {group}"));
-            unserved.chain(lacking).for_each(|text| *counts.entry(text).or_default() += 1);
-        }
-    }
-    let of_all = words::count(pairs.len(), "pair");
-    counts.into_iter().map(|(text, count)| format!("{text}, in {count} of {of_all}.")).collect()
 }
 
 /// More requests of a program are worse only if together they take longer, since one that is answered sooner may ask

@@ -7,9 +7,13 @@ use crate::{
     scenario::{Metric, Statistic, Unit, is_program_error},
 };
 
+const WATCH_LAG: Metric = Metric::WatchLag(Statistic::P50);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Measure {
     Latency(Statistic),
+    /// Its median.
+    WatchLag,
     Errors,
     /// Of a program: how many requests it sent, and the share that got a 4xx which counts as no error.
     Requests,
@@ -25,23 +29,26 @@ pub struct Side {
     pub(super) missed: Vec<String>,
     /// Why its figures prove nothing.
     pub flaw: Option<String>,
-    /// Its mean use of the host's cores while its trials' time ran, as a share of them.
-    pub cpu: f64,
 }
 
 impl Measure {
     pub fn name(self) -> String {
         match self {
             Self::Latency(statistic) => Metric::Latency(statistic).to_string(),
+            Self::WatchLag => WATCH_LAG.to_string(),
             Self::Errors => Metric::ErrorRate.to_string(),
             Self::Requests => Metric::Requests.to_string(),
             Self::Refusals => "refusal_rate".to_owned(),
         }
     }
 
+    pub(super) fn is_time(self) -> bool {
+        self.unit() == Unit::Seconds
+    }
+
     pub fn unit(self) -> Unit {
         match self {
-            Self::Latency(_) => Unit::Seconds,
+            Self::Latency(_) | Self::WatchLag => Unit::Seconds,
             Self::Errors | Self::Refusals => Unit::Fraction,
             Self::Requests => Unit::Count,
         }
@@ -60,7 +67,6 @@ impl Side {
         let mut side = Self {
             missed: missed.collect(),
             flaw: summary.doubts.first().filter(|_| is_unsound || run.recorded_doubt().is_some()).cloned(),
-            cpu: cpu(run),
             ..Self::default()
         };
         for (group, scope) in Group::all(run) {
@@ -86,6 +92,9 @@ impl Side {
             figures.push((Measure::Refusals, Figure::exactly(refused as f64 / stats.count as f64)));
             figures.push((Measure::Requests, Figure::count(stats.timed)));
         }
+        if group.owner().is_none() {
+            figures.extend(run.measure(WATCH_LAG, &group.labels, scope).map(|lag| (Measure::WatchLag, lag)));
+        }
         if served == 0 {
             self.unserved.push(group.clone());
         } else {
@@ -97,11 +106,4 @@ impl Side {
         }
         self.figures.extend(figures.into_iter().map(|(measure, figure)| ((group.clone(), measure), figure)));
     }
-}
-
-fn cpu(run: &Run) -> f64 {
-    let seconds = run.host.seconds_in(run.timeline.played());
-    let used: f64 = seconds.map(|second| run.host.use_by_run(second)).sum();
-    let played = run.timeline.played();
-    used / (played.end - played.start - run.timeline.pauses.overlap(&played)).seconds().max(1.0)
 }

@@ -33,6 +33,8 @@ const LARGEST_FRAME: usize = 66 << 10;
 const MAX_HELD_BYTES: usize = 256 << 20;
 /// Frames read from one lane before those that are due get their turn.
 const BATCH: usize = 32;
+/// Buffers that are kept for later frames.
+const MAX_SPARE: usize = 256;
 const ALARM: u64 = u64::MAX;
 /// Stamps are on the wall clock. One that seems older than this more likely means that the clock was set.
 const OLDEST_STAMP: Duration = Duration::from_millis(100);
@@ -79,11 +81,10 @@ impl Shared {
 
 impl Held {
     /// The length of the next frame, if one waits.
-    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+    fn receive(&mut self, buffer: &mut [u8], control: &mut [u8]) -> Option<usize> {
         let mut parts = [IoSliceMut::new(buffer)];
-        let mut control = nix::cmsg_space!(libc::timespec);
         let message =
-            recvmsg::<()>(self.socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty()).ok()?;
+            recvmsg::<()>(self.socket.as_raw_fd(), &mut parts, Some(control), MsgFlags::empty()).ok()?;
         let age = match message.cmsgs().ok().and_then(|mut all| all.next()) {
             Some(ControlMessageOwned::ScmTimestampns(stamp)) => {
                 (SystemTime::UNIX_EPOCH + Duration::from(stamp)).elapsed().ok()
@@ -103,7 +104,10 @@ fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
     let mut queue = Queue::new();
     let mut arrivals = 0u64;
     let mut held_bytes = 0;
-    let (mut events, mut buffer) = ([EpollEvent::empty(); 32], vec![0; LARGEST_FRAME]);
+    let mut events = [EpollEvent::empty(); 32];
+    let mut buffer = vec![0; LARGEST_FRAME];
+    let mut control = nix::cmsg_space!(libc::timespec);
+    let mut spare = Vec::new();
     let mut alarm_at = None;
     while let Some(shared) = shared.upgrade() {
         let count = shared.epoll.wait(&mut events, 1000u16).unwrap_or(0);
@@ -111,11 +115,12 @@ fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
         for number in events[..count].iter().filter_map(|event| u16::try_from(event.data()).ok()) {
             let Some(lane) = lanes.get_mut(&number) else { continue };
             for _ in 0..BATCH {
-                let Some(length) = lane.receive(&mut buffer) else { break };
-                lane.fate.decide(&buffer[..length], lane.arrival, |due, frame| {
+                let Some(length) = lane.receive(&mut buffer, &mut control) else { break };
+                lane.fate.decide(&buffer[..length], lane.arrival, &mut spare, |due, frame| {
                     if lane.queued < QUEUE_LIMIT && held_bytes < MAX_HELD_BYTES {
-                        (arrivals, held_bytes, lane.queued) =
-                            (arrivals + 1, held_bytes + length, lane.queued + 1);
+                        arrivals += 1;
+                        held_bytes += frame.capacity();
+                        lane.queued += 1;
                         queue.push(Reverse((due, arrivals, number, frame)));
                     }
                 });
@@ -125,9 +130,11 @@ fn relay(shared: &Weak<Shared>, alarm: &Alarm) {
             if let Some(Reverse((_, _, number, frame))) = queue.pop()
                 && let Some(lane) = lanes.get_mut(&number)
             {
-                (held_bytes, lane.queued) = (held_bytes - frame.len(), lane.queued - 1);
+                held_bytes -= frame.capacity();
+                lane.queued -= 1;
                 // The kernel refuses only a frame that was corrupted beyond parsing, which is then lost.
                 let _ = lane.socket.send(&frame);
+                spare.extend((spare.len() < MAX_SPARE).then_some(frame));
             }
         }
         if let Some(Reverse((due, ..))) = queue.peek()

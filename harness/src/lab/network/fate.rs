@@ -36,8 +36,15 @@ impl Fate {
         &self.effect
     }
 
-    /// Calls `deliver` for each copy that survives, with the time at which it is due.
-    pub fn decide(&mut self, frame: &[u8], now: Instant, mut deliver: impl FnMut(Instant, Vec<u8>)) {
+    /// Calls `deliver` for each copy that survives, with the time at which it is due. The copies take their buffers
+    /// from `spare`.
+    pub fn decide(
+        &mut self,
+        frame: &[u8],
+        now: Instant,
+        spare: &mut Vec<Vec<u8>>,
+        mut deliver: impl FnMut(Instant, Vec<u8>),
+    ) {
         if frame.len() <= HEADER + ETHERNET {
             return;
         }
@@ -46,13 +53,14 @@ impl Fate {
             if self.happens(self.effect.loss) {
                 continue;
             }
-            let mut frame = frame.to_vec();
+            let mut copy = spare.pop().unwrap_or_default();
+            frame.clone_into(&mut copy);
             if self.happens(self.effect.corrupt) {
-                finish_checksum(&mut frame);
-                let index = self.random.usize(HEADER..frame.len());
-                frame[index] ^= 1 << self.random.u8(..8);
+                finish_checksum(&mut copy);
+                let index = self.random.usize(HEADER..copy.len());
+                copy[index] ^= 1 << self.random.u8(..8);
             }
-            deliver(self.departure(frame.len() - HEADER, now), frame);
+            deliver(self.departure(copy.len() - HEADER, now), copy);
         }
     }
 

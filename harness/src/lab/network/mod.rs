@@ -156,6 +156,13 @@ impl Network {
         self.reconcile(&mut state).await
     }
 
+    /// The environment too.
+    pub async fn heal_all(&self) -> Result<()> {
+        let mut state = self.state.lock().await;
+        state.active.clear();
+        self.reconcile(&mut state).await
+    }
+
     /// Adds before it removes, so that no packet slips between two rules.
     async fn reconcile(&self, state: &mut State) -> Result<()> {
         let wanted = Rules::of(&state.active);

@@ -78,7 +78,8 @@ impl Guest {
             plan: order.plan.clone(),
             binaries: order.binaries.clone(),
             out: order.out.clone(),
-            pki: Pki::borrow(Some(lab.scratch()), &credentials(&lab.engine, &found.control_planes).await?)?,
+            pki: Pki::borrow(Some(lab.scratch()), &credentials(&lab.engine, &found.control_planes).await?)?
+                .into(),
             lab: lab.clone(),
             confined_to: Some(lab.owner.name()),
             // kubeadm has etcd listen there.

@@ -36,11 +36,12 @@ pub async fn start_control_planes(cluster: &Cluster) -> Result<()> {
 async fn boot(cluster: &Cluster) -> Result<()> {
     // A new member asks each peer whether it has joined before. One that is not up refuses at once and one that
     // is up answers, but members that start together each wait 1 s for every other.
-    for etcd in cluster.members() {
+    for etcd in cluster.members().filter(|etcd| !etcd.supervisor.has_started()) {
         etcd.supervisor.start().await?;
         let _ = eventually(HEAD_START, async || etcd.metrics().await).await;
     }
-    try_join_all(cluster.serving().map(|apiserver| apiserver.supervisor.start())).await?;
+    let apiservers = cluster.serving().map(|apiserver| &apiserver.supervisor);
+    try_join_all(apiservers.filter(|one| !one.has_started()).map(Supervisor::start)).await?;
     for (&node, apiserver) in &cluster.apiservers {
         for service in &cluster.run.plan.scenario.cluster.services {
             services::start(&cluster.run, node, service).await?;
@@ -49,6 +50,7 @@ async fn boot(cluster: &Cluster) -> Result<()> {
             wait_ready(cluster, node).await?;
         }
     }
+    cluster.run.recorder.stage("preparing the cluster");
     // Elections are random. With a known first leader, the same seed gives the same roles.
     let first = *cluster.etcds.keys().next().context("etcd has no member")?;
     let lead = async || cluster.move_leader(first).await;
@@ -59,7 +61,7 @@ async fn boot(cluster: &Cluster) -> Result<()> {
 async fn wait_ready(cluster: &Cluster, node: Node) -> Result<()> {
     let apiserver = &cluster.apiservers[&node];
     let limit = BOOT_LIMIT * u32::from(cluster.run.plan.scenario.cluster.control_planes);
-    let ready = poll(limit, Duration::from_millis(100), async || apiserver.check("/readyz", LIMIT).await);
+    let ready = poll(limit, Duration::from_millis(40), async || apiserver.check("/readyz", LIMIT).await);
     let Err(error) = ready.await else { return Ok(()) };
     etcd_serves(cluster, node).await?;
     bail!(

@@ -1,6 +1,7 @@
 //! A cluster that the run builds, natively or on Docker.
 
 mod boot;
+pub mod kept;
 
 use std::{fs, net::Ipv4Addr, path::Path, rc::Rc};
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use futures_util::{FutureExt, future::join_all};
 
+use self::kept::Kept;
 use super::{Order, Provisioner};
 use crate::{
     cluster::{
@@ -60,24 +62,35 @@ impl Built {
             let visible: Vec<&Path> = programs.chain([order.out.as_path(), plan.dir()]).collect();
             Rc::new(Native::new(Wiring::build(&plan.topology, single_packets).await?, &visible)?)
         };
-        let run = Rc::new(RunContext {
-            plan: plan.clone(),
-            binaries: order.binaries.clone(),
-            out: order.out.clone(),
-            pki: Pki::create(&*lab, &plan.topology)?,
-            lab,
-            confined_to: None,
-            loopback: Ipv4Addr::LOCALHOST.into(),
-            recorder,
-            aims: Default::default(),
-        });
-        tracing::write_config(&run)?;
-        let cluster = Cluster::new(&run, |program, node| component(&run, program, node, order))?;
-        for supervisor in cluster.components().map(Component::supervisor).filter(|one| one.belongs()) {
-            save_args(&run, supervisor)?;
-        }
-        Ok(Self(Rc::new(cluster)))
+        let pki = Pki::create(&*lab, &plan.topology)?;
+        Ok(Self(assemble(order, lab, pki.into(), recorder)?.into()))
     }
+
+    pub fn on(kept: Kept, order: &Order, recorder: Recorder) -> Result<Self> {
+        let mut cluster = assemble(order, kept.lab.clone(), kept.pki.clone(), recorder)?;
+        kept.hand_to(&mut cluster)?;
+        Ok(Self(cluster.into()))
+    }
+}
+
+fn assemble(order: &Order, lab: Rc<dyn Backend>, pki: Rc<Pki>, recorder: Recorder) -> Result<Cluster> {
+    let run = Rc::new(RunContext {
+        plan: order.plan.clone(),
+        binaries: order.binaries.clone(),
+        out: order.out.clone(),
+        pki,
+        lab,
+        confined_to: None,
+        loopback: Ipv4Addr::LOCALHOST.into(),
+        recorder,
+        aims: Default::default(),
+    });
+    tracing::write_config(&run)?;
+    let cluster = Cluster::new(&run, |program, node| component(&run, program, node, order))?;
+    for supervisor in cluster.components().map(Component::supervisor).filter(|one| one.belongs()) {
+        save_args(&run, supervisor)?;
+    }
+    Ok(cluster)
 }
 
 /// In `config/`, under the name of its log.
@@ -128,5 +141,9 @@ impl Provisioner for Built {
         }
         keys.liveness.0.into_iter().for_each(|probes| liveness::start(cluster, probes));
         Ok(())
+    }
+
+    async fn keep(&self) -> Option<Kept> {
+        Kept::of(&self.0).await.ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Ab, Played};
+use super::{Ab, Progress, Which};
 use crate::{
     experiment::study::{Answer, records::Manifest},
     judge::{
@@ -23,11 +23,11 @@ const FEW: usize = 3;
 const MAX_TICKS: usize = 8;
 
 impl Ab {
-    pub(super) fn answer(&self, manifest: &Manifest, played: &Played, is_complete: bool) -> Answer {
-        let comparison = ab::compare(&played.pairs, self.threshold.fraction());
+    pub(super) fn answer(&self, manifest: &Manifest, progress: &Progress, is_complete: bool) -> Answer {
+        let comparison = self.compare(progress);
         let Comparison { result, changes, objections, missed_by_both, .. } = &comparison;
         let [a, b] = self.sides.settings();
-        let pairs = words::count(played.pairs.len(), "pair");
+        let pairs = words::count(progress.pairs.len(), "pair");
         let with = |finding: Finding| named(changes.iter().filter(|change| change.finding == finding));
         let headline = match result {
             Finding::Worse => format!("B is worse, after {pairs}: {}.", with(Finding::Worse)),
@@ -44,17 +44,19 @@ impl Ab {
             .filter(|change| change.finding == Finding::Unclear && change.may_be_worse() == may_be_worse);
         let notes = [
             (is_open && open.clone().count() > 0).then(|| format!("Still open: {}.", named(open))),
+            matches!(self.next(progress), Some(Which::Whole)).then(|| {
+                "The pairs find B no worse, but played only parts of the scenario. One that plays it whole has yet to bear them out."
+                    .to_owned()
+            }),
             (is_open && is_complete).then(|| {
                 "The same command with this `--out` and a larger `--budget` carries on. A larger `--threshold` needs fewer pairs."
                     .to_owned()
             }),
             (!missed_by_both.is_empty()).then(|| format!("Neither side always passes {}.", words::list(missed_by_both))),
-            (!played.cut.is_empty()).then(|| {
-                format!(
-                    "Only {} of {} were played, so what takes longer to show was not seen. `--steady` sets that.",
-                    self.steady,
-                    words::list(played.cut.iter().map(|phase| format!("`{phase}`")))
-                )
+            (self.is_in_parts && comparison.clears_b()).then(|| {
+                "These figures are of the first seconds of each steady phase. One pair then played the scenario whole, which would show \
+                 errors or a threefold rise. `--whole` plays every pair so."
+                    .to_owned()
             }),
             Some(format!(
                 "A is `{a}`, and B `{b}`. The intervals hold together with {:.0}% confidence, after any number of pairs.",
@@ -64,7 +66,7 @@ impl Ab {
         let mut plots = Vec::<(String, Vec<Plot>)>::new();
         for of_group in changes.chunk_by(|one, other| one.group == other.group) {
             let varies = |change: &&Change| change.pairs.iter().any(|step| step.a + step.b > 0.0);
-            let drawn = of_group.iter().filter(varies).map(|change| plot(change, played));
+            let drawn = of_group.iter().filter(varies).map(|change| plot(change, progress));
             plots.push((format!("The {}", of_group[0].group).replace('`', ""), drawn.collect()));
         }
         let page = Page {
@@ -74,7 +76,13 @@ impl Ab {
             table: table(changes),
             plots,
             sections: Vec::new(),
-            runs: played.runs.iter().flatten().map(|run| run.link()).collect(),
+            runs: progress
+                .runs
+                .iter()
+                .chain(progress.whole.iter().map(|whole| &whole.runs))
+                .flatten()
+                .map(|run| run.link())
+                .collect(),
         };
         let details = json!({
             "result": result,
@@ -82,7 +90,8 @@ impl Ab {
             "a": a.to_string(),
             "b": b.to_string(),
             "threshold": self.threshold.fraction(),
-            "pairs": played.pairs.len(),
+            "pairing": self.pairing,
+            "pairs": progress.pairs.len(),
             "objections": objections,
             "changes": changes,
         });
@@ -102,8 +111,11 @@ impl Ab {
 }
 
 /// A line on the latest pair.
-pub(super) fn progress(comparison: &Comparison, played: &Played) -> String {
-    let latest = played.pairs.last().into_iter().flatten().zip(ab::NAMES);
+pub(super) fn line(comparison: &Comparison, progress: &Progress) -> String {
+    if progress.whole.is_some() {
+        return Which::Whole.to_string();
+    }
+    let latest = progress.pairs.last().into_iter().flatten().zip(ab::NAMES);
     if let Some((flaw, name)) = latest.filter_map(|(side, name)| Some((side.flaw.as_ref()?, name))).next() {
         return format!("{name}: {}", flaw.lines().next().unwrap_or_default());
     }
@@ -167,14 +179,14 @@ fn table(changes: &[Change]) -> Table {
 }
 
 /// Each pair's own ratio, and the interval after it.
-fn plot(change: &Change, played: &Played) -> Plot {
+fn plot(change: &Change, progress: &Progress) -> Plot {
     let place = |pair: usize| (pair - 1) as f64;
     let dots = change.pairs.iter().map(|step| Dot {
         x: place(step.pair),
         y: step.ratio,
         bar: None,
         note: format!("pair {}: {} against {}", step.pair, value(change, step.a), value(change, step.b)),
-        link: played.runs[step.pair - 1][1].link().href,
+        link: progress.runs[step.pair - 1][1].link().href,
     });
     let line = |name: &str, colour: usize, of: fn(Estimate) -> f64| {
         let dots =
@@ -192,7 +204,7 @@ fn plot(change: &Change, played: &Played) -> Plot {
         colour: 0,
         dots: vec![dot],
     }));
-    let count = played.pairs.len();
+    let count = progress.pairs.len();
     let ticks = (1..=count).step_by(count.div_ceil(MAX_TICKS)).map(|pair| (place(pair), pair.to_string()));
     Plot::ratios(
         &format!("{}, B against A, by pair", change.metric),

@@ -1,9 +1,10 @@
 //! Is B slower than A? Pairs of runs, each in two new clusters, until the answer is clear.
 
 mod answer;
-mod trials;
+mod fit;
 
 use std::{
+    fmt,
     path::Path,
     time::{Duration, Instant},
 };
@@ -13,45 +14,81 @@ use anyhow::{Context, Result};
 pub use super::question::{Ab, Pairing};
 use super::{
     Answer, Setting, Study,
-    records::{Done, Manifest, is_answered},
+    records::{Done, Manifest, is_answered, run_folder},
 };
 use crate::{
-    experiment::{Interrupted, Launch, Prepared, Target, judge, launch::record_pair},
+    experiment::{Interrupted, Launch, Prepared, judge, launch::record_pair},
     history,
     judge::{
         Run,
-        ab::{self, NAMES, Pair, Side},
+        ab::{self, Comparison, NAMES, Pair, Side},
     },
-    provision::{BackendKind, Capabilities},
+    provision::Capabilities,
     runner::Task,
-    scenario::{Diagnostic, Overrides, Phase, Problem},
+    scenario::{Diagnostic, derive_seed},
 };
 
 const MAX_PAIRS: usize = 999;
 
-/// The pairs so far, and their runs.
-#[derive(Default)]
+/// Two runs, and what they measured.
 struct Played {
-    pairs: Vec<Pair>,
-    runs: Vec<[Done; 2]>,
-    /// The phases that were not played whole.
-    cut: Vec<String>,
+    pair: Pair,
+    runs: [Done; 2],
 }
 
-fn run_names(pair: usize) -> [String; 2] {
-    NAMES.map(|side| format!("{pair:03}-{}", side.to_lowercase()))
+/// All pairs so far.
+#[derive(Default)]
+struct Progress {
+    pairs: Vec<Pair>,
+    runs: Vec<[Done; 2]>,
+    whole: Option<Played>,
+}
+
+#[derive(Clone, Copy)]
+enum Which {
+    /// From 1.
+    Numbered(usize),
+    /// The last, which plays the scenario as it is written.
+    Whole,
+}
+
+impl Which {
+    fn run_names(self) -> [String; 2] {
+        NAMES.map(str::to_lowercase).map(|side| match self {
+            Self::Numbered(number) => format!("{number:03}-{side}"),
+            Self::Whole => format!("whole-{side}"),
+        })
+    }
+}
+
+impl fmt::Display for Which {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Numbered(number) => write!(f, "pair {number}"),
+            Self::Whole => f.write_str("the whole scenario"),
+        }
+    }
 }
 
 impl Played {
-    /// `folder` is where the runs' paths start.
-    fn add(&mut self, runs: [Done; 2], folder: &Path) -> Result<()> {
+    fn read(runs: [Done; 2], study: &Path) -> Result<Self> {
         let side = |done: &Done| {
-            let run = Run::read(&folder.join("runs").join(&done.name).join(history::FILE_NAME))?;
+            let run = Run::read(&run_folder(study, &done.name).join(history::FILE_NAME))?;
             anyhow::Ok(Side::of(&run, &done.summary))
         };
-        self.pairs.push([side(&runs[0])?, side(&runs[1])?]);
-        self.runs.push(runs);
-        Ok(())
+        Ok(Self { pair: [side(&runs[0])?, side(&runs[1])?], runs })
+    }
+}
+
+impl Progress {
+    fn add(&mut self, which: Which, played: Played) {
+        match which {
+            Which::Numbered(_) => {
+                self.pairs.push(played.pair);
+                self.runs.push(played.runs);
+            }
+            Which::Whole => self.whole = Some(played),
+        }
     }
 }
 
@@ -61,98 +98,102 @@ impl Ab {
         &self,
         base: &Prepared,
         capabilities: Capabilities,
-        target: &Target,
     ) -> Result<[Prepared; 2], Diagnostic> {
         let [a, b] = self.sides.settings().map(|setting| base.varied(&[setting], capabilities));
-        let sides = [a?, b?];
-        if sides.iter().any(|side| side.plan.scenario.plays_workload()) {
-            let problem = Problem::new("this scenario has no phases to measure");
-            return Err(problem.hint("for its workload, use `chaos hunt`").in_file(&base.source.label, ""));
-        }
-        let outline = |phase: &Phase| (phase.name.clone(), phase.length, phase.repeat);
-        let [a, b] = sides.each_ref().map(|side| side.plan.scenario.phases.iter().map(outline));
-        if !a.eq(b) {
-            let problem = Problem::new(
-                "the sides' phases differ in their names, `for` or `repeat`, so they make no pairs",
-            );
-            return Err(problem.hint("`chaos sweep` can vary those").in_file("--vary", ""));
-        }
-        if matches!(target.backend, BackendKind::Attach(_)) && self.pairing != Some(Pairing::Apart) {
-            let problem = Problem::new("an attached cluster can be only one side at a time");
-            return Err(problem.hint("use `--pairing apart`").in_file("--attach", ""));
-        }
-        Ok(sides)
+        self.sides(base, Which::Numbered(1), 0)?;
+        Ok([a?, b?])
     }
 
     pub fn run(&self, study: &mut Study<'_>, budget: Duration) -> Result<Answer> {
-        let mut played = Played::default();
-        let work = self.play(study, budget, &mut played);
-        study.conclude(self.answer(&study.records.manifest, &played, work.is_ok()), work)
+        let mut progress = Progress::default();
+        let work = self.play(study, budget, &mut progress);
+        study.conclude(self.answer(&study.records.manifest, &progress, work.is_ok()), work)
     }
 
-    /// From the runs that a folder has, in order.
+    /// From the runs that a folder has.
     pub(super) fn answer_again(&self, manifest: &Manifest, folder: &Path, done: &[Done]) -> Result<Answer> {
-        let mut played = Played::default();
+        let mut progress = Progress::default();
         let find = |name: String| done.iter().find(|run| run.name == name).cloned();
-        while let [Some(a), Some(b)] = run_names(played.pairs.len() + 1).map(find) {
-            played.add([a, b], folder)?;
+        while let Some(which) = self.next(&progress)
+            && let [Some(a), Some(b)] = which.run_names().map(find)
+        {
+            progress.add(which, Played::read([a, b], folder)?);
         }
-        Ok(self.answer(manifest, &played, is_answered(folder)))
+        Ok(self.answer(manifest, &progress, is_answered(folder)))
     }
 
-    fn play(&self, study: &mut Study<'_>, budget: Duration, played: &mut Played) -> Result<()> {
+    fn compare(&self, progress: &Progress) -> Comparison {
+        let comparison = ab::compare(&progress.pairs, self.threshold.fraction());
+        let whole = progress.whole.as_ref().map(|whole| &whole.pair);
+        if self.is_in_parts { comparison.borne_out_by(whole) } else { comparison }
+    }
+
+    fn next(&self, progress: &Progress) -> Option<Which> {
+        let of_pairs = ab::compare(&progress.pairs, self.threshold.fraction());
+        if of_pairs.is_final {
+            (self.is_in_parts && of_pairs.clears_b() && progress.whole.is_none()).then_some(Which::Whole)
+        } else {
+            (progress.pairs.len() < MAX_PAIRS).then_some(Which::Numbered(progress.pairs.len() + 1))
+        }
+    }
+
+    fn play(&self, study: &mut Study<'_>, budget: Duration, progress: &mut Progress) -> Result<()> {
         let mut spent = Duration::ZERO;
-        for number in 1..=MAX_PAIRS {
-            let pairing = self.pairing.unwrap_or(Pairing::Turns);
+        while let Some(which) = self.next(progress) {
             let began = Instant::now();
-            let earlier = run_names(number).map(|name| study.records.finished(&name));
+            let earlier = which.run_names().map(|name| study.records.finished(&name));
             let is_earlier = earlier.iter().all(Option::is_some);
-            if let [Some(a), Some(b)] = earlier {
+            let runs = if let [Some(a), Some(b)] = earlier {
                 let [one, other] = [&a, &b].map(|run| Duration::from(run.summary.duration_s));
-                spent += if pairing == Pairing::Apart { one + other } else { one.max(other) };
-                played.add([a, b], study.folder())?;
+                spent += if self.pairing == Pairing::Apart { one + other } else { one.max(other) };
+                [a, b]
             } else {
-                if spent + spent.checked_div(number as u32 - 1).unwrap_or_default() > budget {
+                let typical = spent.checked_div(progress.pairs.len() as u32).unwrap_or_default();
+                if spent + typical + self.longer_by(which, &study.base) > budget {
                     break;
                 }
                 let left = budget.saturating_sub(spent).as_secs();
-                study.setting.audience.turns_to(&format!("pair {number} (at most {left} s left)"));
-                let runs = self.make(study, number, pairing)?;
-                played.add(runs, study.folder())?;
-                spent += began.elapsed();
-            }
-            let comparison = ab::compare(&played.pairs, self.threshold.fraction());
-            let text =
-                answer::progress(&comparison, played) + if is_earlier { " (done earlier)" } else { "" };
-            let result = comparison.result;
-            study.setting.audience.tell(number, &result.to_string(), result.verdict(), &text);
-            if comparison.is_final {
-                break;
-            }
+                study.setting.audience.turns_to(&format!("{which} (at most {left} s left)"));
+                self.make(study, which)?
+            };
+            progress.add(which, Played::read(runs, study.folder())?);
+            spent += began.elapsed();
+            let comparison = self.compare(progress);
+            let text = answer::line(&comparison, progress) + if is_earlier { " (done earlier)" } else { "" };
+            let number = progress.pairs.len() + usize::from(progress.whole.is_some());
+            study.setting.audience.tell(
+                number,
+                &comparison.result.to_string(),
+                comparison.result.verdict(),
+                &text,
+            );
         }
         Ok(())
     }
 
-    /// Both sides, with one seed so that they send the same requests, and their phases fitted to the pairing.
-    fn sides(&self, base: &Prepared, seed: u64, pairing: Pairing) -> Result<[Prepared; 2], Diagnostic> {
-        let [a, b] = self.sides.settings().map(|setting| base.with(&[setting], seed));
-        let sides = [a?, b?];
-        let [a, b] = sides.each_ref().map(|side| &side.plan.scenario.phases);
-        let trials: Vec<_> = a
-            .iter()
-            .zip(b)
-            .map(|(a, b)| trials::trials([a, b], self.steady.0, pairing == Pairing::Turns))
-            .collect();
-        let [a, b] = sides
-            .map(|side| Prepared::new(&side.source, &Overrides { trials: trials.clone(), ..side.overrides }));
+    /// Than a numbered pair.
+    fn longer_by(&self, which: Which, base: &Prepared) -> Duration {
+        let Which::Whole = which else { return Duration::ZERO };
+        let parts = self.trials.iter().map(|(length, repeat)| length.0 * *repeat).sum();
+        base.plan.scenario.length().saturating_sub(parts)
+            * if self.pairing == Pairing::AtOnce { 1 } else { 2 }
+    }
+
+    /// With one seed, so that they send the same requests.
+    fn sides(&self, base: &Prepared, which: Which, seed: u64) -> Result<[Prepared; 2], Diagnostic> {
+        let mut fitted = base.clone();
+        if let Which::Numbered(_) = which {
+            fitted.overrides.trials.clone_from(&self.trials);
+        }
+        let [a, b] = self.sides.settings().map(|setting| fitted.with(&[setting], seed));
         Ok([a?, b?])
     }
 
     /// A side that cannot run is a finding about that side. If neither can, the host is the likelier cause.
-    fn make(&self, study: &mut Study<'_>, number: usize, pairing: Pairing) -> Result<[Done; 2]> {
-        let seed = study.seed(&format!("pair {number}"));
-        let names = run_names(number);
-        let sides = self.sides(&study.base, seed, pairing)?;
+    fn make(&self, study: &mut Study<'_>, which: Which) -> Result<[Done; 2]> {
+        let seed = study.seed(&which.to_string());
+        let names = which.run_names();
+        let sides = self.sides(&study.base, which, seed)?;
         let Setting { target, signals, audience, .. } = &mut study.setting;
         let carry_on = || if signals.received().is_some() { Err(Interrupted) } else { Ok(()) };
         carry_on()?;
@@ -161,13 +202,14 @@ impl Ab {
         let outs = [study.records.begin(&names[0])?, study.records.begin(&names[1])?];
 
         let mut order = [(&launches[0], &outs[0]), (&launches[1], &outs[1])];
-        fastrand::Rng::with_seed(seed).shuffle(&mut order);
-        let recorded = match pairing {
+        fastrand::Rng::with_seed(derive_seed(seed, "start")).shuffle(&mut order);
+        let recorded = match self.pairing {
             Pairing::Apart => order.map(|(launch, out)| {
                 carry_on()?;
                 launch.record(out, Task::Play, signals, *audience).map(drop)
             }),
-            _ => record_pair(order, (pairing == Pairing::Turns).then_some(seed), signals, *audience)?,
+            Pairing::AtOnce => record_pair(order, None, signals, *audience)?,
+            Pairing::Turns => record_pair(order, Some(seed), signals, *audience)?,
         };
         carry_on()?;
         if let [Err(error), Err(_)] = recorded {
