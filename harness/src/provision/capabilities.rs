@@ -80,6 +80,11 @@ impl Capabilities {
         }
     }
 
+    /// Whether two runs at once would each have a cluster.
+    pub fn allows_pairs(self) -> bool {
+        self.own_cluster
+    }
+
     pub fn unmeasured(self) -> Vec<Metric> {
         use Metric::*;
         let from_inside =

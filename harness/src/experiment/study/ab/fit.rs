@@ -41,7 +41,7 @@ impl Ab {
 
         // A program of the user's cannot be told to wait for its turn, and may do anything at any time.
         let has_programs = a.self_timed().chain(b.self_timed()).next().is_some();
-        let is_only_one = !target.backend.capabilities().own_cluster;
+        let is_only_one = !target.backend.capabilities().allows_pairs();
         let pairing = match pairing {
             None | Some(Pairing::Apart) if is_only_one => Pairing::Apart,
             Some(_) if is_only_one => {
