@@ -15,7 +15,9 @@ fi
 
 # words LINE: splits it as a shell would, into `words`, and expands nothing.
 words() {
-  mapfile -d '' words < <(xargs --no-run-if-empty printf '%s\0' <<<"$1" 2>/dev/null)
+  local text quoted="'[^']*'|\"[^\"]*\""
+  text=$(sed -E "s/^(([^'\"#]|[^'\"[:space:]]#|$quoted)*)[[:space:]]#.*/\\1/" <<<"$1")
+  mapfile -d '' words < <(xargs --no-run-if-empty printf '%s\0' <<<"$text" 2>/dev/null)
   wait $!
 }
 
@@ -39,6 +41,7 @@ if [ -n "${STUDIES:-}" ]; then
 fi
 
 mkdir -p "$root" || exit 4
+rm -f "$root/tonight.md"
 tonight=$(date -u +%Y-%m-%dT%H-%M-%SZ)
 codes=()
 rows=()
@@ -47,9 +50,14 @@ answers=()
 
 is_ours() { (($1 % ${shard#*/} + 1 == ${shard%/*})); }
 
-# note_code CODE: sets `code`. A signal ends the night.
+# note_code CODE FILE: sets `code`, for a command that should have left this file in $out. A signal ends the night.
 note_code() {
   case $1 in 129 | 130 | 143) exit "$1" ;; [0-4]) code=$1 ;; *) code=4 ;; esac
+  rm -f "$root/$name/not-run.txt"
+  if [ ! -f "$out/$2" ]; then
+    ((code == 2)) || code=4
+    mkdir -p "$root/$name" && echo "On ${tonight%T*} it left no result, and exited with $1." >"$root/$name/not-run.txt"
+  fi
   codes+=("$code")
 }
 
@@ -82,7 +90,7 @@ for index in "${!scenarios[@]}"; do
   else
     "$chaos" run "${scenarios[index]}" --out "$out"
   fi
-  note_code $?
+  note_code $? history.jsonl
   comparison="no earlier run"
 
   for folder in "${folders[@]}"; do
@@ -109,7 +117,7 @@ for index in "${!studies[@]}"; do
   name=${words[0]%:}
   out=$root/$name/$tonight
   "$chaos" "${words[@]:1}" --out "$out"
-  note_code $?
+  note_code $? answer.json
   verdicts=(pass FAIL "bad input" inconclusive "could not run")
   # The answer is on one line of its own.
   answer=$(sed -n 's/^  "answer": "\(.*\)",$/\1/p' "$out/answer.json" 2>/dev/null | sed 's/[|<]/\\&/g')

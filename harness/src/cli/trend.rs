@@ -1,6 +1,9 @@
 //! `chaos trend`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 
@@ -19,6 +22,9 @@ use crate::{
     },
 };
 
+/// In a folder of runs, it says why the latest could not be made.
+const NOT_RUN: &str = "not-run.txt";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder of runs, at any depth. The page is written there, as index.html
@@ -35,7 +41,18 @@ pub fn write(mut runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
     let mut outcomes: Vec<Outcome> =
         study::studies_in(dir).iter().filter_map(|folder| study::outcome(folder)).collect();
     runs.retain(|run| !outcomes.iter().any(|outcome| run.starts_with(&outcome.path)));
-    outcomes.iter_mut().for_each(|outcome| outcome.path = folder::way(&root, &outcome.path));
+    for outcome in &mut outcomes {
+        outcome.path = folder::way(&root, &outcome.path);
+        // Two studies may ask the same of two files, or with two budgets.
+        if let Some(name) = outcome.path.parent().filter(|parent| *parent != Path::new("")) {
+            outcome.title = format!("{} ({})", name.display(), outcome.title);
+        }
+    }
+    let not_run = |folder: PathBuf| {
+        let why = fs::read_to_string(folder.join(NOT_RUN)).unwrap_or_default();
+        (folder::way(&root, &folder).display().to_string(), why.trim().to_owned())
+    };
+    let missing = folder::holding(dir, NOT_RUN).into_iter().map(not_run).collect();
     let mut entries = Vec::new();
     for run in runs {
         match summary_of(&run) {
@@ -43,7 +60,7 @@ pub fn write(mut runs: Vec<PathBuf>, dir: &Path) -> Result<ExitStatus> {
             Err(error) => note(&one_line(&format!("warning: left out: {error:#}"))),
         }
     }
-    let page = Page::new(entries, outcomes);
+    let page = Page::new(entries, outcomes, missing);
     let out = dir.join("index.html");
     write_page(&out, &page.to_string())?;
     print(&format!("{}\n\n{}: {}\n", terminal::lines(&page.table()).join("\n"), page.headline, out.display()))

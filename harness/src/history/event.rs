@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Connections, Dialled, Exit, Informed, LogLine, MemberView, Micros, Outcome, Played, ProcessState,
-    ProgramRequest, Queues, Readiness, ReplicaState, Restored, Source, Step, Syncs, Trace, Traced, Usage,
+    BalancerProcess, Connections, Dialled, Exit, Informed, Leased, LogLine, MemberView, Micros, Played,
+    ProcessState, ProgramRequest, Projection, Queues, Readiness, ReplicaState, Request, Restored, Source,
+    Start, Step, Syncs, Trace, Usage, Watched,
 };
-use crate::scenario::{Node, Program, Scenario};
+use crate::scenario::{Node, Program};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -335,72 +336,6 @@ pub enum Event {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Start {
-    pub format: u32,
-    /// RFC 3339, in UTC.
-    pub started: String,
-    /// The command that repeats the run.
-    pub command: String,
-    /// Each `--set`, as NAME=VALUE.
-    #[serde(default)]
-    pub settings: Vec<String>,
-    pub backend: String,
-    pub versions: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub images: BTreeMap<String, ImageUsed>,
-    /// Metrics that the backend cannot measure, and that have no standing check.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unmeasured: Vec<String>,
-    pub cores: u32,
-    pub scenario: Scenario,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ImageUsed {
-    pub name: String,
-    pub digest: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Request {
-    /// When it ended.
-    pub t: Micros,
-    /// When it was due, from which its latency counts.
-    pub due: Micros,
-    /// How long after `due` the client got to it.
-    #[serde(default)]
-    pub late: Micros,
-    pub load: String,
-    pub verb: String,
-    /// The backend that served it, if it reached one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<Node>,
-    pub outcome: Outcome,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub object: Option<String>,
-    /// The resourceVersion in the answer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<u64>,
-    /// How often it was sent again. Its outcome is that of the last time, and it has a node only if all went there.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub retries: u8,
-    /// How the answer was encoded.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub protobuf: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub gzip: bool,
-    /// For how long it waited for a connection, if that was a millisecond or more.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub connecting: Micros,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub traced: Option<Traced>,
-}
-
 pub(super) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
 }
@@ -413,110 +348,6 @@ pub struct Proof {
     pub note: String,
     #[serde(default)]
     pub evidence: serde_json::Map<String, serde_json::Value>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Watched {
-    /// A list, at first or after the watch expired. Events up to this version are not expected.
-    Listed {
-        version: u64,
-    },
-    /// The server accepted the watch, from this version on.
-    Opened {
-        version: u64,
-    },
-    /// An event; `lag` is from when its write was sent.
-    Saw {
-        version: u64,
-        lag: Option<Micros>,
-    },
-    Cut {
-        reason: String,
-    },
-    /// The load's last phase is over, though the run is not. No event is expected of a later write.
-    Closing,
-    /// The load is over; `caught_up` if the last write had arrived.
-    Closed {
-        caught_up: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Leased {
-    Acquired,
-    Renewed,
-    Lost,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BalancerProcess {
-    /// Where there is no one node `lb`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<Node>,
-    /// As its own log has it.
-    pub pid: u32,
-    pub role: BalancerRole,
-    /// Resident bytes.
-    pub memory: u64,
-    /// Open descriptors by kind, such as `listener`, `tcp socket` or `file /etc/hosts`.
-    pub fds: BTreeMap<String, u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BalancerRole {
-    Master,
-    Worker,
-    OldWorker,
-}
-
-/// One configuration, started under two descriptor limits to see how its memory follows them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Projection {
-    pub t: Micros,
-    /// Which configuration, in words.
-    pub config: String,
-    pub starts: [TrialStart; 2],
-    /// The limit to project to.
-    pub limit: u64,
-    pub cap: Option<Cap>,
-}
-
-/// Where the load balancer stops following the descriptor limit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cap {
-    pub descriptors: u64,
-    /// The setting that causes it; without one, it is the program's own.
-    pub setting: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TrialStart {
-    pub nofile: u64,
-    pub maxsock: u64,
-    /// Bytes of its own data that the worker had in memory.
-    pub memory: u64,
-}
-
-/// The kinds under which listening sockets, and other TCP sockets, are counted.
-pub const LISTENER: &str = "listener";
-pub const UNIX_SOCKET: &str = "unix socket";
-pub const UDP_SOCKET: &str = "udp socket";
-pub const TCP_SOCKET: &str = "tcp socket";
-
-impl Request {
-    pub fn sent(&self) -> Micros {
-        self.due + self.late
-    }
-
-    /// Its error without its object's name, so that those of different objects read alike.
-    pub fn general_error(&self) -> Option<String> {
-        let error = self.error.as_ref()?;
-        let object = self.object.as_ref().filter(|object| !object.is_empty());
-        Some(object.map_or_else(|| error.clone(), |object| error.replace(object, "…")))
-    }
 }
 
 impl Proof {

@@ -2,6 +2,8 @@
 //!
 //! It holds all that judging needs. Events and fields may be added to a format; nothing else changes.
 
+mod balancer;
+mod client;
 mod event;
 mod later;
 mod life;
@@ -11,13 +13,14 @@ mod observer;
 mod outcome;
 mod program;
 mod reader;
+mod start;
 mod upgrade;
 mod workload;
 mod writer;
 
 pub use self::{
-    event::*, life::*, micros::Micros, observed::*, observer::Observer, outcome::*, program::*, reader::*,
-    workload::*, writer::*,
+    balancer::*, client::*, event::*, life::*, micros::Micros, observed::*, observer::Observer, outcome::*,
+    program::*, reader::*, start::*, workload::*, writer::*,
 };
 
 pub const FORMAT: u32 = 1;

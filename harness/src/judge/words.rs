@@ -33,13 +33,11 @@ pub fn value(value: f64, unit: Unit) -> String {
     }
 }
 
-/// As a change: "+12%", "-0.4%", or from threefold on "×4.0" and "÷4.0".
+/// As a change: "+12%", "-0.4%", or from threefold on "×4.0".
 pub fn ratio(ratio: f64) -> String {
     let percent = (ratio - 1.0) * 100.0;
-    match ratio.max(1.0 / ratio) {
-        times @ 3.0.. => {
-            format!("{}{times:.*}", if ratio > 1.0 { '×' } else { '÷' }, usize::from(times < 10.0))
-        }
+    match ratio {
+        3.0.. => format!("×{ratio:.*}", usize::from(ratio < 10.0)),
         _ if percent.abs() < 0.05 => "0%".to_owned(),
         _ => format!("{percent:+.*}%", usize::from(percent.abs() < 9.95)),
     }

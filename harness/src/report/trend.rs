@@ -69,7 +69,8 @@ struct Night {
 }
 
 impl Page {
-    pub fn new(mut entries: Vec<Entry>, mut outcomes: Vec<Outcome>) -> Self {
+    /// `missing` has the name of each that could not be run last time, and why.
+    pub fn new(mut entries: Vec<Entry>, mut outcomes: Vec<Outcome>, missing: Vec<(String, String)>) -> Self {
         entries.sort_by(|a, b| (&a.summary.started, &a.path).cmp(&(&b.summary.started, &b.path)));
         let mut by_scenario: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
         entries
@@ -90,6 +91,7 @@ impl Page {
         }
         outcomes.sort_by(|a, b| (&a.title, &a.started, &a.path).cmp(&(&b.title, &b.started, &b.path)));
         parts.extend(outcomes.chunk_by(|a, b| a.title == b.title).map(Part::of_studies));
+        parts.extend(missing.into_iter().map(Part::not_run));
         parts.sort_by_key(|part| std::cmp::Reverse(part.concern));
         Self { headline, parts }
     }
@@ -116,6 +118,18 @@ impl Night {
 }
 
 impl Part {
+    fn not_run((name, why): (String, String)) -> Self {
+        Self {
+            title: one_line(&name) + " (not run)",
+            latest: Verdict::Inconclusive,
+            concern: Some(Verdict::Fail),
+            nights: Vec::new(),
+            steps: 0,
+            sentences: Sentences::of([why]),
+            plots: Vec::new(),
+        }
+    }
+
     /// `outcomes` is not empty, and oldest first.
     fn of_studies(outcomes: &[Outcome]) -> Self {
         let latest = &outcomes[outcomes.len() - 1];

@@ -136,9 +136,10 @@ fn slow_a_side_that_cannot_start_is_not_the_same() {
 
 #[test]
 #[ignore = "slow: make test-slow"]
-fn slow_the_nightly_job_fails_on_a_comparison_and_shows_it() {
-    let place =
-        Place::new().with("s.yaml", DISTANCE).with("list", "further: ab s.yaml --vary 'rtt=0ms, 50ms'\n");
+fn slow_the_nightly_job_shows_a_comparison_that_failed_and_one_that_did_not_run() {
+    let place = Place::new()
+        .with("s.yaml", DISTANCE)
+        .with("list", "further: ab s.yaml --vary 'rtt=0ms, 50ms' # It's slower.\nidle: ab --help\n");
     let _turn = turn();
     let mut command = std::process::Command::new(crate::support::repository("scripts/nightly.sh"));
     command.current_dir(&place.0).envs([
@@ -146,7 +147,7 @@ fn slow_the_nightly_job_fails_on_a_comparison_and_shows_it() {
         ("SCENARIOS", "s.yaml"),
         ("STUDIES", "list"),
     ]);
-    Ended::from(command.output().unwrap()).exits(1);
+    Ended::from(command.output().unwrap()).exits(4).prints("idle (not run)");
     contains(&place.read("results/nightly/tonight.md"), "| further | FAIL | B is worse");
     contains(&place.read("results/nightly/index.html"), "1 run of 1 scenario, and 1 answer");
 }

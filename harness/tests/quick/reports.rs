@@ -139,6 +139,10 @@ fn the_trend_links_every_run_and_marks_a_step() {
     contains(&place.read("index.html"), "href=\"a%3Ab/4/report.html\"");
     assert!(place.0.join("a:b/4/report.html").exists());
 
+    let place = place.with("a:b/not-run.txt", "Its file is gone.");
+    place.chaos(&["trend", "."]).exits(0).prints("a:b (not run) inconclusive");
+    contains(&place.read("index.html"), "Its file is gone.");
+
     let place = place.with("index.html", "my own page");
     place.chaos(&["trend", "."]).exits(2);
     assert_eq!(place.read("index.html"), "my own page");

@@ -67,6 +67,7 @@ pub struct Ab {
     pub trials: Vec<(Time, u32)>,
     /// Whether those differ from the scenario's own.
     pub is_in_parts: bool,
+    pub has_same_load: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

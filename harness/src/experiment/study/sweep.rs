@@ -137,23 +137,14 @@ impl Sweep {
             (unsure > 0).then(|| {
                 format!("{} had no clear verdict, and no part in the figures.", words::count(unsure, "run"))
             }),
-            Some(
-                match points
-                    .iter()
-                    .map(|point| point.clear_runs().count())
-                    .filter(|count| *count > 0)
-                    .min()
-                    .unwrap_or(1)
-                {
-                    1 => "A point with one run has no interval; --repeat 3 or more would give it one."
-                        .to_owned(),
-                    repeat => format!(
-                        "Each figure is the median of its runs, with their range, which for {repeat} runs holds the true \
+            points.iter().map(|point| point.clear_runs().count()).filter(|count| *count > 0).min().map(|fewest| match fewest {
+                1 => "A point with one run has no interval; --repeat 3 or more would give it one.".to_owned(),
+                repeat => format!(
+                    "Each figure is the median of its runs, with their range, which for {repeat} runs holds the true \
                      median with {:.0}% confidence.",
-                        (100.0 * (1.0 - 0.5f64.powi(repeat as i32 - 1))).floor().min(99.0)
-                    ),
-                },
-            ),
+                    (100.0 * (1.0 - 0.5f64.powi(repeat as i32 - 1))).floor().min(99.0)
+                ),
+            }),
         ];
         let page = Page {
             sections: Vec::new(),

@@ -5,11 +5,15 @@ use serde::Serialize;
 use super::{Finding, Measure, interval::Interval};
 use crate::{
     judge::{Figure, Group},
-    scenario::Statistic,
+    scenario::{Statistic, Unit},
 };
 
 /// Added to both rates, so that they have a ratio where there is no error: one percentage point.
 const LEAST_RATE: f64 = 0.01;
+/// A rate may rise by half and count as the same, which from none is half a percentage point.
+const RATE_TOLERANCE: f64 = 0.5;
+/// Added to both counts of writes, of which there may be none, or one more by chance.
+const LEAST_WRITES: f64 = 10.0;
 /// Of a median's logarithm, between two clusters that are built alike.
 const LEAST_DEVIATION: f64 = 0.01;
 /// A figure that ended in a timeout counts as at least so many times one that did not.
@@ -53,14 +57,22 @@ pub struct Step {
 }
 
 impl Measure {
-    /// How many times as far from 1 a ratio may be as the median's, in its logarithm, and count as the same. The
-    /// further out in the tail, the more two runs of one thing differ.
+    /// How many times the threshold it may change by, and count as the same. The further out in the tail, the more two
+    /// runs of one thing differ.
     fn latitude(self) -> f64 {
         match self {
-            Self::Latency(Statistic::P50) => 1.0,
-            Self::Latency(Statistic::P90) | Self::WatchLag | Self::Requests => 3.0,
-            Self::Latency(_) | Self::Errors | Self::Refusals => 8.0,
+            Self::Latency(Statistic::P50) | Self::Errors | Self::Refusals => 1.0,
+            Self::Latency(Statistic::P90) | Self::WatchLag | Self::Requests | Self::Writes => 3.0,
+            Self::Latency(_) => 10.0,
         }
+    }
+
+    fn tolerance(self, threshold: f64) -> f64 {
+        1.0 + (threshold * self.latitude()).max(if self.unit() == Unit::Fraction {
+            RATE_TOLERANCE
+        } else {
+            0.0
+        })
     }
 
     fn least_deviation(self) -> f64 {
@@ -68,7 +80,11 @@ impl Measure {
     }
 
     fn offset(self) -> f64 {
-        if matches!(self, Self::Errors | Self::Refusals) { LEAST_RATE } else { 0.0 }
+        match self {
+            Self::Errors | Self::Refusals => LEAST_RATE,
+            Self::Writes => LEAST_WRITES,
+            _ => 0.0,
+        }
     }
 
     pub(super) fn ratio(self, [a, b]: [Figure; 2]) -> f64 {
@@ -105,7 +121,7 @@ impl Change {
         }
         let estimate = pairs.last()?.so_far;
         let Estimate { ratio, low, high } = estimate;
-        let tolerance = (1.0 + threshold).powf(measure.latitude());
+        let tolerance = measure.tolerance(threshold);
         let finding = if low > 1.0 && ratio >= 1.0 + threshold {
             Finding::Worse
         } else if high < 1.0 && 1.0 / ratio >= 1.0 + threshold {
@@ -115,7 +131,7 @@ impl Change {
         } else {
             Finding::Unclear
         };
-        // Geometric, as the ratio is, but for a rate.
+        // Geometric, as the ratio is, but for what may be 0.
         let mean = |of: fn(&Step) -> f64| {
             let count = pairs.len() as f64;
             if measure.offset() > 0.0 {
@@ -138,8 +154,10 @@ impl Change {
         })
     }
 
-    /// Whether a rise that would matter is still possible.
+    /// Whether a rise that would matter is still possible or, in a count, a fall.
     pub fn may_be_worse(&self) -> bool {
-        self.finding == Finding::Unclear && self.estimate.high >= self.tolerance
+        let Estimate { low, high, .. } = self.estimate;
+        let may_have_fallen = self.measure.is_count() && low * self.tolerance <= 1.0;
+        self.finding == Finding::Unclear && (high >= self.tolerance || may_have_fallen)
     }
 }

@@ -38,6 +38,8 @@ pub enum Finding {
     Better,
     Same,
     Unclear,
+    /// Of a count, and never the result.
+    Fewer,
 }
 
 pub struct Comparison {
@@ -74,7 +76,7 @@ impl Finding {
         match self {
             Self::Worse => Verdict::Fail,
             Self::Better | Self::Same => Verdict::Pass,
-            Self::Unclear => Verdict::Inconclusive,
+            Self::Unclear | Self::Fewer => Verdict::Inconclusive,
         }
     }
 }
@@ -86,6 +88,7 @@ impl fmt::Display for Finding {
             Self::Better => "better",
             Self::Same => "same",
             Self::Unclear => "unclear",
+            Self::Fewer => "fewer",
         })
     }
 }
@@ -144,15 +147,15 @@ fn weigh_counts(changes: &mut [Change], threshold: f64) -> Vec<String> {
     let medians: IndexMap<Group, f64> =
         medians.map(|change| (change.group.clone(), change.estimate.ratio)).collect();
     let mut objections = Vec::new();
-    for change in changes.iter_mut().filter(|change| change.measure == Measure::Requests) {
+    for change in changes.iter_mut().filter(|change| change.measure.is_count()) {
         let total = change.estimate.ratio * medians.get(&change.group).unwrap_or(&1.0);
         match change.finding {
             Finding::Worse if total < 1.0 + threshold => change.finding = Finding::Same,
             Finding::Better => {
-                change.finding = Finding::Unclear;
+                change.finding = Finding::Fewer;
                 objections.push(format!(
-                    "B has fewer {}. Only you can say whether it saves them, or leaves work undone.",
-                    change.group
+                    "B has a lower `{}` in `{}`. Only you can say whether it saves them, or leaves work undone.",
+                    change.metric, change.phase
                 ));
             }
             _ => {}

@@ -3,12 +3,18 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Measure, NAMES, Pair};
-use crate::{judge::words, scenario::Statistic};
+use crate::{
+    judge::words,
+    scenario::{Metric, Statistic, Unit},
+};
 
 /// A host's drift may double a time between one phase and the next, and does not treble it.
 const FAR_SLOWER: f64 = 3.0;
 /// With the percentage point that is added to both rates: from none to 1%.
 const FAR_MORE: f64 = 2.0;
+
+/// In seconds. A wait for a core may be as long.
+const NOTICEABLE: f64 = 0.25;
 
 pub fn is_sound(pair: &Pair) -> bool {
     pair.iter().all(|side| side.flaw.is_none())
@@ -41,12 +47,19 @@ pub fn to_pairs(pairs: &[Pair]) -> Vec<String> {
     let gaps = counts.into_iter().map(|(gap, count)| format!("{gap}, in {count} of {of_all}."));
     let [by_a, by_b] = missed(pairs);
     let checks = by_b.difference(&by_a).map(|check| format!("A always passes {check}, and B does not."));
-    [0, 1].into_iter().filter_map(flaw_of).chain(gaps).chain(checks).collect()
+    [0, 1]
+        .into_iter()
+        .filter_map(flaw_of)
+        .chain(gaps)
+        .chain(checks)
+        .chain(troubles(&sound).map(|text| text + "."))
+        .collect()
 }
 
 /// One pair gives no interval, so only what no drift explains counts.
 pub fn to_whole(pair: &Pair) -> Vec<String> {
     let [a, b] = pair;
+    let alone = [pair];
     let flaws = pair.iter().zip(NAMES).filter_map(|(side, name)| {
         Some(format!("{name} was unsound. {}", side.flaw.as_ref()?.trim_end_matches('.')))
     });
@@ -60,14 +73,46 @@ pub fn to_whole(pair: &Pair) -> Vec<String> {
         };
         let [from, to] = [before, after].map(|figure| words::value(figure.value, measure.unit()));
         let name = group.name_of(measure.name());
-        (measure.ratio([before, after]) >= bar)
+        let ratio = measure.ratio([before, after]);
+        (ratio >= bar || (measure.is_count() && ratio * bar <= 1.0))
             .then(|| format!("`{name}` in `{}` went from {from} to {to}", group.phase))
     });
     let all = flaws
         .chain(gaps(pair))
         .chain(checks.map(|check| format!("A passed {check}, and B did not")))
-        .chain(rises);
+        .chain(rises)
+        .chain(troubles(&alone));
     all.map(|text| format!("With the scenario played whole: {text}.")).collect()
+}
+
+/// Those that only B ever has, or of which it has far more in most pairs.
+fn troubles(pairs: &[&Pair]) -> impl Iterator<Item = String> {
+    let mut all = Vec::<(Metric, Vec<[f64; 2]>)>::new();
+    for [a, b] in pairs {
+        for &(metric, after) in &b.troubles {
+            let before =
+                a.troubles.iter().find(|(other, _)| *other == metric).map_or(0.0, |(_, value)| *value);
+            match all.iter_mut().find(|(other, _)| *other == metric) {
+                Some((_, values)) => values.push([before, after]),
+                None => all.push((metric, vec![[before, after]])),
+            }
+        }
+    }
+    all.into_iter().filter_map(|(metric, values)| {
+        let is_count = metric.unit() == Unit::Count;
+        let is_far_more = |&&[a, b]: &&[f64; 2]| {
+            if is_count { b > FAR_MORE * a } else { b > FAR_SLOWER * a && b > a + NOTICEABLE }
+        };
+        let risen: Vec<_> = values.iter().filter(is_far_more).collect();
+        let [from, to] = risen.first()?.map(|value| words::value(value, metric.unit()));
+        let is_new = is_count && values.iter().all(|[a, _]| *a == 0.0);
+        let how_often = match values.len() {
+            1 => String::new(),
+            count => format!(", and rose so in {} of {count} pairs", risen.len()),
+        };
+        (is_new || 2 * risen.len() > values.len())
+            .then(|| format!("`{metric}` went from {from} to {to}{how_often}"))
+    })
 }
 
 /// Where a side served nothing, or lacks a figure that the other has.

@@ -4,9 +4,26 @@ use indexmap::IndexMap;
 
 use crate::{
     judge::{Figure, Group, Run, Scope, Summary, Verdict, accidents::Accident},
-    scenario::{Metric, Statistic, Unit, is_program_error},
+    scenario::{Labels, Metric, Program, Statistic, Unit, Verb, is_program_error},
 };
 
+/// What clients feel and no request's time need show. These are too rare or too coarse for an interval.
+const TROUBLES: [Metric; 14] = [
+    Metric::WriteGap,
+    Metric::Recovery,
+    Metric::WatchCuts,
+    Metric::InformerRelists,
+    Metric::InformerStale,
+    Metric::LeaseLost,
+    Metric::LeaseGap,
+    Metric::Elections,
+    Metric::Restarts(Program::ETCD),
+    Metric::Restarts(Program::APISERVER),
+    Metric::VipGap,
+    Metric::ProgramRestarts,
+    Metric::ProgramLeaderless,
+    Metric::Stalled,
+];
 const WATCH_LAG: Metric = Metric::WatchLag(Statistic::P50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,8 +32,11 @@ pub enum Measure {
     /// Its median.
     WatchLag,
     Errors,
-    /// Of a program: how many requests it sent, and the share that got a 4xx which counts as no error.
+    /// How many requests a program sent, or operations it timed.
     Requests,
+    /// How many of a program's requests were writes that succeeded.
+    Writes,
+    /// The share of a program's requests that got a 4xx which counts as no error.
     Refusals,
 }
 
@@ -27,6 +47,8 @@ pub struct Side {
     pub(super) unserved: Vec<Group>,
     /// The checks that it did not pass.
     pub(super) missed: Vec<String>,
+    /// Its value of each of `TROUBLES`, over the whole run.
+    pub(super) troubles: Vec<(Metric, f64)>,
     /// Why its figures prove nothing.
     pub flaw: Option<String>,
 }
@@ -38,8 +60,13 @@ impl Measure {
             Self::WatchLag => WATCH_LAG.to_string(),
             Self::Errors => Metric::ErrorRate.to_string(),
             Self::Requests => Metric::Requests.to_string(),
+            Self::Writes => "writes".to_owned(),
             Self::Refusals => "refusal_rate".to_owned(),
         }
+    }
+
+    pub(super) fn is_count(self) -> bool {
+        self.unit() == Unit::Count
     }
 
     pub(super) fn is_time(self) -> bool {
@@ -50,7 +77,7 @@ impl Measure {
         match self {
             Self::Latency(_) | Self::WatchLag => Unit::Seconds,
             Self::Errors | Self::Refusals => Unit::Fraction,
-            Self::Requests => Unit::Count,
+            Self::Requests | Self::Writes => Unit::Count,
         }
     }
 }
@@ -64,7 +91,9 @@ impl Side {
         let is_unsound = Accident::ALL
             .into_iter()
             .any(|accident| accident.spares_the_cluster() && accident.befell(run, Scope::Run));
+        let value = |metric: Metric| Some((metric, summary.metrics.get(&metric.to_string())?.0));
         let mut side = Self {
+            troubles: TROUBLES.into_iter().filter_map(value).collect(),
             missed: missed.collect(),
             flaw: summary.doubts.first().filter(|_| is_unsound || run.recorded_doubt().is_some()).cloned(),
             ..Self::default()
@@ -83,13 +112,21 @@ impl Side {
         let mut served = stats.successes;
         if group.labels.program.is_some() {
             let window = run.timeline.window(scope).unwrap_or_default();
-            let refused = run.samples.select(window, |series| {
-                let is_refusal = |status: u16| status >= 400 && !is_program_error(status);
-                series.is_request_of(&group.labels) && series.labels.status.is_some_and(is_refusal)
-            });
-            let refused = refused.count();
+            let count = |is_meant: fn(u16, Option<Verb>) -> bool| {
+                let selected = run.samples.select(window.clone(), |series| {
+                    let Labels { status, verb, .. } = &series.labels;
+                    let verb = verb.as_deref().and_then(Verb::named);
+                    series.is_request_of(&group.labels) && status.is_some_and(|status| is_meant(status, verb))
+                });
+                selected.count()
+            };
+            let refused = count(|status, _| status >= 400 && !is_program_error(status));
+            let writes = count(|status, verb| status < 300 && verb.is_some_and(Verb::is_write));
             served = served.saturating_sub(refused);
             figures.push((Measure::Refusals, Figure::exactly(refused as f64 / stats.count as f64)));
+            figures.push((Measure::Writes, Figure::count(writes)));
+        }
+        if group.labels.program.is_some() || group.is_samples {
             figures.push((Measure::Requests, Figure::count(stats.timed)));
         }
         if group.owner().is_none() {

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Finding::*, *};
 use crate::{
     judge::story::Story,
-    scenario::{Labels, Statistic},
+    scenario::{Labels, Metric, Statistic},
 };
 
 fn side(story: &mut Story) -> Side {
@@ -96,7 +96,56 @@ fn a_program_that_asks_more_is_worse_and_one_that_asks_less_or_is_refused_is_not
     assert_eq!(concluded(&sending(100, 200), &sending(100, 200)).result, Same);
     assert_eq!(concluded(&sending(100, 200), &sending(150, 200)).result, Worse);
     assert_eq!(concluded(&sending(100, 200), &sending(100, 409)).result, Worse);
-    objects(&concluded(&sending(100, 200), &sending(50, 200)), "B has fewer requests of `op`");
+    objects(&concluded(&sending(100, 200), &sending(50, 200)), "a lower `requests{program=op}`");
+}
+
+/// It sends 100 requests in its phase.
+fn program(verb: &str) -> Story {
+    let mut story = Story::of_program("", "errors{program=op} == 0");
+    for index in 0..100 {
+        let call = json!({"verb": verb, "resource": "pods"});
+        story.program_request(10.0 + f64::from(index) / 10.0, 0.01, json!({"call": call}));
+    }
+    story
+}
+
+#[test]
+fn a_program_that_only_reads_or_that_crashes_is_not_the_same() {
+    let writing = side(program("update").leave());
+    objects(&concluded(&writing, &side(program("get").leave())), "a lower `writes{program=op}`");
+    let exited = json!({"exited": {"asked": false, "exit": {"status": 1, "last_words": []}}});
+    let crashing = side(program("update").replica(15.0, 2, exited).replica(15.1, 2, json!("ready")).leave());
+    objects(&concluded(&writing, &crashing), "`program.restarts` went from 0 to 1");
+}
+
+#[test]
+fn a_client_that_stops_timing_its_work_is_not_the_same() {
+    let timing = |count: u16| {
+        let mut story = Story::new("{load: {mine: {exec: {command: [sh]}}}, phases: [{for: 2s}]}");
+        for due in (0..count).map(|index| 10.0 + f64::from(index) / 100.0) {
+            story.at(
+                due + 0.005,
+                "sample",
+                json!({"due": due, "load": "mine", "verb": "op", "outcome": "ok"}),
+            );
+        }
+        side(story.at(12.0, "load_stopped", json!({})).end())
+    };
+    assert_eq!(concluded(&timing(200), &timing(200)).result, Same);
+    objects(&concluded(&timing(200), &timing(40)), "a lower `requests{load=mine}`");
+}
+
+#[test]
+fn a_long_wait_counts_if_most_pairs_have_it_and_a_loss_if_only_b_ever_does() {
+    let with = |metric: Metric, value: f64| Side { troubles: vec![(metric, value)], ..taking(0.01) };
+    let stale = |value: f64| with(Metric::InformerStale, value);
+    objects(&concluded(&stale(0.01), &stale(2.8)), "`informer.stale` went from 10 ms to 2.8 s");
+    assert_eq!(concluded(&stale(0.01), &stale(0.1)).result, Same);
+    for (metric, expected) in [(Metric::InformerStale, Same), (Metric::LeaseLost, Unclear)] {
+        let mut pairs = vec![[with(metric, 0.0), with(metric, 0.0)]; 10];
+        pairs[3][1] = with(metric, 1.0);
+        assert_eq!(compare(&pairs, 0.05).result, expected);
+    }
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Ab {
             Finding::Same => {
                 format!("B is the same as A, after {pairs}: no median differs by {}.", self.threshold)
             }
-            Finding::Unclear => format!("It is unclear whether B is worse, after {pairs}."),
+            Finding::Unclear | Finding::Fewer => format!("It is unclear whether B is worse, after {pairs}."),
         };
         let is_open = *result == Finding::Unclear && !comparison.is_final;
         let may_be_worse = changes.iter().any(Change::may_be_worse);
@@ -58,10 +58,11 @@ impl Ab {
                  errors or a threefold rise. `--whole` plays every pair so."
                     .to_owned()
             }),
-            Some(format!(
-                "A is `{a}`, and B `{b}`. The intervals hold together with {:.0}% confidence, after any number of pairs.",
-                100.0 * (1.0 - ALPHA)
-            )),
+            (!self.has_same_load).then(|| "The sides' `load` differs, so they may not have had the same work.".to_owned()),
+            Some(format!("A is `{a}`, and B `{b}`.")),
+            changes.iter().any(|change| change.estimate.high.is_finite()).then(|| {
+                format!("The intervals hold together with {:.0}% confidence, after any number of pairs.", 100.0 * (1.0 - ALPHA))
+            }),
         ];
         let mut plots = Vec::<(String, Vec<Plot>)>::new();
         for of_group in changes.chunk_by(|one, other| one.group == other.group) {
@@ -171,7 +172,7 @@ fn table(changes: &[Change]) -> Table {
         ]
     };
     Table::new(
-        &["phase", "metric", "finding", "A", "B", "change", "interval", "same within"],
+        &["phase", "metric", "finding", "A", "B", "change", "interval", "tolerance"],
         3,
         changes.iter().map(row),
     )

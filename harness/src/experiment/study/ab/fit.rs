@@ -71,7 +71,7 @@ impl Ab {
         let trials: Vec<_> = phases.map(|(a, b)| trials([a, b], most, turn)).collect();
         let is_in_parts =
             !a.phases.iter().map(|phase| (phase.length, phase.repeat)).eq(trials.iter().copied());
-        Ok(Self { sides, threshold, pairing, trials, is_in_parts })
+        Ok(Self { sides, threshold, pairing, trials, is_in_parts, has_same_load: a.load == b.load })
     }
 }
 

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 pub use super::question::{Ab, Pairing};
 use super::{
     Answer, Setting, Study,
-    records::{Done, Manifest, is_answered, run_folder},
+    records::{Done, Manifest, is_answered, run_folder, stored_answer},
 };
 use crate::{
     experiment::{Interrupted, Launch, Prepared, judge, launch::record_pair},
@@ -25,7 +25,7 @@ use crate::{
     },
     provision::Capabilities,
     runner::Task,
-    scenario::{Diagnostic, derive_seed},
+    scenario::{Diagnostic, Problem, derive_seed},
 };
 
 const MAX_PAIRS: usize = 999;
@@ -105,6 +105,12 @@ impl Ab {
     }
 
     pub fn run(&self, study: &mut Study<'_>, budget: Duration) -> Result<Answer> {
+        // Its programs may have changed in ways that no digest sees, and an old answer would pass for a new one.
+        if stored_answer(study.folder())["result"].as_str().is_some_and(|result| result != "unclear") {
+            let problem = Problem::new("this comparison has its answer, so there is nothing to carry on")
+                .hint("`chaos report` shows it again; to measure anew, choose another --out");
+            return Err(problem.in_file(&study.folder().display().to_string(), "").into());
+        }
         let mut progress = Progress::default();
         let work = self.play(study, budget, &mut progress);
         study.conclude(self.answer(&study.records.manifest, &progress, work.is_ok()), work)
