@@ -42,7 +42,7 @@ fn above_zero(text: &str) -> Result<Percent, String> {
 
 pub fn main(args: Args) -> Result<ExitStatus> {
     let base = args.inputs.for_lab(&args.common.lab).prepare(&args.scenario)?;
-    let target = args.common.lab.target()?;
-    let ab = Ab::new(&base, &target, args.vary, args.threshold, args.pairing, args.whole)?;
+    let capabilities = args.common.lab.backend_kind()?.capabilities();
+    let ab = Ab::new(&base, capabilities, args.vary, args.threshold, args.pairing, args.whole)?;
     args.common.ask(base, Question::Ab(ab.clone()), None, |study| ab.run(study, args.budget.0))
 }

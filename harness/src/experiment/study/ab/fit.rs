@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Ab, Pairing};
 use crate::{
-    experiment::{Prepared, Target, study::Sides},
+    experiment::{Prepared, study::Sides},
+    provision::Capabilities,
     scenario::{Diagnostic, Fault, FaultKind, Percent, Phase, Problem, Time},
 };
 
@@ -19,7 +20,7 @@ impl Ab {
     /// `pairing` is what the user has asked for, and with `is_whole` no phase is cut short.
     pub fn new(
         base: &Prepared,
-        target: &Target,
+        capabilities: Capabilities,
         sides: Sides,
         threshold: Percent,
         pairing: Option<Pairing>,
@@ -41,7 +42,7 @@ impl Ab {
 
         // A program of the user's cannot be told to wait for its turn, and may do anything at any time.
         let has_programs = a.self_timed().chain(b.self_timed()).next().is_some();
-        let is_only_one = !target.backend.capabilities().allows_pairs();
+        let is_only_one = !capabilities.allows_pairs();
         let pairing = match pairing {
             None | Some(Pairing::Apart) if is_only_one => Pairing::Apart,
             Some(_) if is_only_one => {
