@@ -99,12 +99,7 @@ impl Order {
 
     /// Whether a fault may act on single packets, which offloads would join.
     fn needs_single_packets(&self) -> bool {
-        self.may_have(|kind| {
-            let FaultKind::Netem(keys) = kind else { return false };
-            keys.loss.or(keys.duplicate).or(keys.corrupt).or(keys.reorder).is_some()
-                || keys.rate.is_some()
-                || keys.larger_than.is_some()
-        })
+        self.may_have(|kind| matches!(kind, FaultKind::Netem(keys) if keys.acts_on_single_packets()))
     }
 }
 

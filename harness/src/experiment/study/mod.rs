@@ -147,8 +147,7 @@ impl<'a> Study<'a> {
     fn make(&mut self, name: &str, title: &str, prepared: Prepared, runs: usize) -> Result<Done> {
         let left = Left { runs, time: self.typical_run() * runs as u32 };
         let Setting { target, signals, audience, .. } = &mut self.setting;
-        let carry_on = || if signals.received().is_some() { Err(Interrupted) } else { Ok(()) };
-        carry_on()?;
+        carry_on(signals)?;
         audience.begins(title, left);
         let ran = Launch::new(prepared, target, signals, *audience).and_then(|launch| {
             let out = self.records.begin(name)?;
@@ -159,7 +158,7 @@ impl<'a> Study<'a> {
             };
             ran.with_context(|| out.display().to_string())
         });
-        carry_on()?;
+        carry_on(signals)?;
         self.records.finish(name, ran?.1)
     }
 
@@ -192,6 +191,10 @@ impl<'a> Study<'a> {
             .and(written)
             .map(|()| answer)
     }
+}
+
+fn carry_on(signals: &Signals) -> Result<(), Interrupted> {
+    if signals.received().is_some() { Err(Interrupted) } else { Ok(()) }
 }
 
 /// A scenario's file, with a comment at its top.

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use crate::{
     cluster::{Call, Cluster, Component, LIMIT, Pki, tracing::Tracer},
     lab::{Backend, Process},
-    scenario::{ClusterSpec, FaultKind, Load, Metric, Netem, Node, Program, Scenario},
+    scenario::{ClusterSpec, FaultKind, Load, Metric, Node, Program, Scenario},
 };
 
 /// These tell of all the runs so far, and so are not measured in a later one.
@@ -47,11 +47,7 @@ pub fn leaves_no_mark(scenario: &Scenario) -> bool {
     };
     // A connection that has lost packets stays cautious.
     let passes = |kind: &FaultKind| match kind {
-        FaultKind::Netem(Netem { loss, duplicate, corrupt, reorder, rate, larger_than, .. }) => {
-            [loss, duplicate, corrupt, reorder].iter().all(|chance| chance.is_none())
-                && rate.is_none()
-                && larger_than.is_none()
-        }
+        FaultKind::Netem(keys) => !keys.acts_on_single_packets(),
         _ => matches!(kind, FaultKind::MoveLeader(_) | FaultKind::Reload(_)),
     };
     is_bare

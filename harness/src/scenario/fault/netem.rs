@@ -57,6 +57,15 @@ pub struct Netem {
     pub rate: Option<Bandwidth>,
 }
 
+impl Netem {
+    /// Whether it does more than delay them all.
+    pub fn acts_on_single_packets(&self) -> bool {
+        self.loss.or(self.duplicate).or(self.corrupt).or(self.reorder).is_some()
+            || self.rate.is_some()
+            || self.larger_than.is_some()
+    }
+}
+
 /// Matches as a packet's source or destination port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Port {

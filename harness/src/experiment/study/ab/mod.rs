@@ -13,11 +13,11 @@ use anyhow::{Context, Result};
 
 pub use super::question::{Ab, Pairing};
 use super::{
-    Answer, Setting, Study,
+    Answer, Setting, Study, carry_on,
     records::{Done, Manifest, is_answered, run_folder, stored_answer},
 };
 use crate::{
-    experiment::{Interrupted, Launch, Prepared, judge, launch::record_pair},
+    experiment::{Launch, Prepared, judge, launch::record_pair},
     history,
     judge::{
         Run,
@@ -149,10 +149,10 @@ impl Ab {
             let began = Instant::now();
             let earlier = which.run_names().map(|name| study.records.finished(&name));
             let is_earlier = earlier.iter().all(Option::is_some);
-            let runs = if let [Some(a), Some(b)] = earlier {
+            let played = if let [Some(a), Some(b)] = earlier {
                 let [one, other] = [&a, &b].map(|run| Duration::from(run.summary.duration_s));
                 spent += if self.pairing == Pairing::Apart { one + other } else { one.max(other) };
-                [a, b]
+                Played::read([a, b], study.folder())?
             } else {
                 let typical = spent.checked_div(progress.pairs.len() as u32).unwrap_or_default();
                 if spent + typical + self.longer_by(which, &study.base) > budget {
@@ -162,7 +162,7 @@ impl Ab {
                 study.setting.audience.turns_to(&format!("{which} (at most {left} s left)"));
                 self.make(study, which)?
             };
-            progress.add(which, Played::read(runs, study.folder())?);
+            progress.add(which, played);
             spent += began.elapsed();
             let comparison = self.compare(progress);
             let text = answer::line(&comparison, progress) + if is_earlier { " (done earlier)" } else { "" };
@@ -196,13 +196,12 @@ impl Ab {
     }
 
     /// A side that cannot run is a finding about that side. If neither can, the host is the likelier cause.
-    fn make(&self, study: &mut Study<'_>, which: Which) -> Result<[Done; 2]> {
+    fn make(&self, study: &mut Study<'_>, which: Which) -> Result<Played> {
         let seed = study.seed(&which.to_string());
         let names = which.run_names();
         let sides = self.sides(&study.base, which, seed)?;
         let Setting { target, signals, audience, .. } = &mut study.setting;
-        let carry_on = || if signals.received().is_some() { Err(Interrupted) } else { Ok(()) };
-        carry_on()?;
+        carry_on(signals)?;
         let [a, b] = sides.map(|side| Launch::new(side, target, signals, *audience));
         let launches = [a?, b?];
         let outs = [study.records.begin(&names[0])?, study.records.begin(&names[1])?];
@@ -211,20 +210,22 @@ impl Ab {
         fastrand::Rng::with_seed(derive_seed(seed, "start")).shuffle(&mut order);
         let recorded = match self.pairing {
             Pairing::Apart => order.map(|(launch, out)| {
-                carry_on()?;
+                carry_on(signals)?;
                 launch.record(out, Task::Play, signals, *audience).map(drop)
             }),
             Pairing::AtOnce => record_pair(order, None, signals, *audience)?,
             Pairing::Turns => record_pair(order, Some(seed), signals, *audience)?,
         };
-        carry_on()?;
+        carry_on(signals)?;
         if let [Err(error), Err(_)] = recorded {
             return Err(error).with_context(|| order[0].1.display().to_string());
         }
         let finish = |side: usize| {
-            let (_, summary) = judge(&outs[side].join(history::FILE_NAME), &outs[side])?;
-            study.records.finish(&names[side], summary)
+            let (run, summary) = judge(&outs[side].join(history::FILE_NAME), &outs[side])?;
+            anyhow::Ok((Side::of(&run, &summary), study.records.finish(&names[side], summary)?))
         };
-        Ok([finish(0)?, finish(1)?])
+        let (a, run_a) = finish(0)?;
+        let (b, run_b) = finish(1)?;
+        Ok(Played { pair: [a, b], runs: [run_a, run_b] })
     }
 }
