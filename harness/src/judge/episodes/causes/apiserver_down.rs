@@ -78,6 +78,13 @@ mod tests {
     }
 
     #[test]
+    fn one_that_the_load_balancer_no_longer_has_is_not_it() {
+        let mut story = observed();
+        story.state(11.0, "apiserver", "cp1", "down").marks_down(14.0, "cp2").backends(14.0, 0);
+        story.is_turned_away(16.0).blames(&[BackendDown]);
+    }
+
+    #[test]
     fn one_that_its_probes_end_has_its_etcd_before_it() {
         let mut story = observed();
         story

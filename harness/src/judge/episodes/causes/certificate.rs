@@ -5,7 +5,7 @@ use crate::{
     history::{Micros, Topic},
     judge::episodes::{
         seen::padded,
-        trouble::{CERTAIN, Symptom},
+        trouble::{CERTAIN, SLACK, Symptom},
     },
     scenario::Program,
 };
@@ -51,7 +51,7 @@ fn explain(trouble: &Trouble, seen: &Seen) -> Option<Why> {
     // The line may be about another client's connection.
     let strength = match trouble.symptom {
         Symptom::Unauthorized if line.program == Program::APISERVER => CERTAIN,
-        _ if trouble.may_be_of_storage() => 1.0,
+        _ if trouble.may_be_of_storage() && line.t <= trouble.span.end + SLACK => 1.0,
         _ => return None,
     };
     let because = format!("{} on {} met a certificate that TLS refused", line.program, line.node);
@@ -77,6 +77,14 @@ mod tests {
             .hangs(11.0, json!({}))
             .logs(11.5, "apiserver", "cp2", json!("etcd_certificate"))
             .blames(&[Certificate]);
+    }
+
+    #[test]
+    fn another_connection_that_was_refused_afterwards_is_not_it() {
+        let refused_at =
+            |t: f64| observed().hangs(11.0, json!({})).logs(t, "etcd", "cp2", json!("certificate")).clone();
+        refused_at(11.5).blames(&[Certificate]);
+        refused_at(15.5).blames(&[Unknown]);
     }
 
     #[test]

@@ -76,9 +76,13 @@ impl Front {
             .filter_map(|marking| Some((marking.what.0.1?, marking)))
     }
 
-    /// Whether it had marked a node down well before a time, and not up again.
+    /// Whether it had marked a node down well before a time, and not up again. While it has no server up, a node that
+    /// it has not marked is none of its servers.
     pub fn avoids(&self, node: Node, time: Micros) -> bool {
-        self.markings(&(time..time))
-            .any(|(marked, marking)| marked == node && marking.span.start + LOOK < time)
+        let marking = self.markings(&(time..time)).find(|(marked, _)| *marked == node);
+        marking.map_or_else(
+            || self.without_backend.past.touching(&(time..time)).next().is_some(),
+            |(_, marking)| marking.span.start + LOOK < time,
+        )
     }
 }
