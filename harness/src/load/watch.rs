@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use tokio::{
     task::JoinSet,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::store::{Object, Store};
@@ -28,8 +28,10 @@ const LIFETIME: Duration = Duration::from_secs(600);
 const FIRST_BACKOFF: Duration = Duration::from_millis(800);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const OPEN_LIMIT: Duration = Duration::from_secs(5);
-/// Covers the longest backoff that a short run can reach.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(20);
+/// At the end a watch that is behind gets one try to learn that its version has expired, and one to list.
+const LAST_TRIES: usize = 2;
+/// For each of those, once its backoff is over.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(10);
 const GONE: u16 = 410;
 
 /// Those of one load.
@@ -52,6 +54,7 @@ struct Watcher {
     version: Cell<Option<u64>>,
     is_open: Cell<bool>,
     has_started: Cell<bool>,
+    backs_off_until: Cell<Instant>,
     /// Each object's last stamp, to tell the client's writes from those of a user's controller.
     stamps: RefCell<HashMap<String, Micros>>,
 }
@@ -110,6 +113,7 @@ impl Watches {
                 version,
                 is_open,
                 has_started,
+                backs_off_until: Instant::now().into(),
                 stamps,
             });
             let delay = keys.stagger.0 * number.into();
@@ -159,7 +163,11 @@ impl Watches {
                 .then_some(())
                 .context("")
         };
-        let _ = eventually(limit.unwrap_or(CATCH_UP_LIMIT), all).await;
+        for _ in 0..if limit.is_some() { 1 } else { LAST_TRIES } {
+            let behind = self.watchers.iter().filter(|watcher| !caught_up(watcher));
+            let backoff = behind.map(|watcher| watcher.backs_off_until.get() - Instant::now()).max();
+            let _ = eventually(limit.unwrap_or(backoff.unwrap_or_default() + CATCH_UP_LIMIT), all).await;
+        }
         self.tasks.shutdown().await;
         for watcher in &self.watchers {
             if watcher.has_started.get() {
@@ -204,7 +212,8 @@ impl Watcher {
             if was_open && began.elapsed() > Duration::from_secs(1) {
                 backoff = FIRST_BACKOFF;
             } else {
-                sleep(backoff.mul_f64(1.0 + random.f64())).await;
+                self.backs_off_until.set(Instant::now() + backoff.mul_f64(1.0 + random.f64()));
+                sleep_until(self.backs_off_until.get()).await;
                 backoff = (2 * backoff).min(LONGEST_BACKOFF);
             }
         }

@@ -88,6 +88,16 @@ fn watches_are_cut_resume_and_measure_their_lag() {
 }
 
 #[test]
+#[ignore = "slow: make test-slow"]
+fn slow_watches_that_a_long_outage_left_backing_off_are_waited_for() {
+    Run::of(&format!(
+        "{SMALL}load: {{api: {{requests: {{rate: 5/s}}}}, watches: {{watch: {{count: 10}}}}}}
+phases: [{{for: 40s, faults: [kill: {{node: cp1, process: apiserver}}]}}]"
+    ))
+    .exits(0);
+}
+
+#[test]
 fn only_the_lease_with_a_tight_deadline_is_lost() {
     let events = STORM.events("lease");
     let count = |load: &str, what: &str| {

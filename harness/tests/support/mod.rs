@@ -86,7 +86,9 @@ impl From<Output> for Ended {
 impl Ended {
     #[track_caller]
     pub fn exits(&self, code: i32) -> &Self {
-        assert_eq!(self.code, code, "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        let doubts = self.stdout.split("\n\n").find(|part| part.starts_with("In doubt")).unwrap_or_default();
+        // Once more at the end, since a log may keep only both ends of a long message.
+        assert_eq!(self.code, code, "\n--- stdout\n{}\n--- stderr\n{}\n{doubts}", self.stdout, self.stderr);
         self
     }
 
