@@ -155,8 +155,9 @@ impl Instance {
         let line = |alert: &String| {
             alert.split_once(&format!("{path}:"))?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
         };
+        let appended = if recipe.append.is_some() { " and `append`" } else { "" };
         let mut problem =
-            Problem::new(format!("{kind} rejects the configuration made from {}", recipe.name()));
+            Problem::new(format!("{kind} rejects the configuration made from {}{appended}", recipe.name()));
         problem.span = words.iter().find_map(line).map(Span::line);
         problem.hints = words.iter().map(|alert| alert.replace(path, name)).collect();
         problem.in_file(&saved.display().to_string(), text)

@@ -2,10 +2,10 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Measure, NAMES, Pair};
+use super::{Measure, NAMES, Pair, side::TROUBLES};
 use crate::{
     judge::words,
-    scenario::{Metric, Statistic, Unit},
+    scenario::{Statistic, Unit},
 };
 
 /// A host's drift may double a time between one phase and the next, and does not treble it.
@@ -87,18 +87,9 @@ pub fn to_whole(pair: &Pair) -> Vec<String> {
 
 /// Those that only B ever has, or of which it has far more in most pairs.
 fn troubles(pairs: &[&Pair]) -> impl Iterator<Item = String> {
-    let mut all = Vec::<(Metric, Vec<[f64; 2]>)>::new();
-    for [a, b] in pairs {
-        for &(metric, after) in &b.troubles {
-            let before =
-                a.troubles.iter().find(|(other, _)| *other == metric).map_or(0.0, |(_, value)| *value);
-            match all.iter_mut().find(|(other, _)| *other == metric) {
-                Some((_, values)) => values.push([before, after]),
-                None => all.push((metric, vec![[before, after]])),
-            }
-        }
-    }
-    all.into_iter().filter_map(|(metric, values)| {
+    TROUBLES.into_iter().filter_map(|metric| {
+        let both = |[a, b]: &&Pair| Some([a.trouble(metric).unwrap_or(0.0), b.trouble(metric)?]);
+        let values: Vec<[f64; 2]> = pairs.iter().filter_map(both).collect();
         let is_count = metric.unit() == Unit::Count;
         let is_far_more = |&&[a, b]: &&[f64; 2]| {
             if is_count { b > FAR_MORE * a } else { b > FAR_SLOWER * a && b > a + NOTICEABLE }

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// What clients feel and no request's time need show. These are too rare or too coarse for an interval.
-const TROUBLES: [Metric; 14] = [
+pub(super) const TROUBLES: [Metric; 14] = [
     Metric::WriteGap,
     Metric::Recovery,
     Metric::WatchCuts,
@@ -104,6 +104,10 @@ impl Side {
             side.measure(run, &group, scope);
         }
         side
+    }
+
+    pub(super) fn trouble(&self, metric: Metric) -> Option<f64> {
+        self.troubles.iter().find(|(other, _)| *other == metric).map(|(_, value)| *value)
     }
 
     fn measure(&mut self, run: &Run, group: &Group, scope: Scope) {

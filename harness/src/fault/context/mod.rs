@@ -3,6 +3,8 @@
 //! A fault calls `begin`, acts, and calls `injected`. One that lasts then awaits `healing`, undoes what it did,
 //! and calls `healed`; `hold` does so on time, however long the proof takes. It returns an error only before `begin`.
 
+mod steps;
+
 use std::{
     cell::{Cell, OnceCell},
     rc::Rc,
@@ -17,12 +19,12 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{FaultHandle, Injection, launch};
+use super::{FaultHandle, Injection};
 use crate::{
     cluster::{Cluster, eventually},
     history::{Event, Micros, Proof, Step},
     lab::network::Network,
-    scenario::{Fault, Node, Plan, derive_seed},
+    scenario::{Node, Plan},
 };
 
 /// By so much a healing may be put off, so that a short fault holds for its length and is seen to.
@@ -145,61 +147,8 @@ impl FaultContext {
         }
     }
 
-    /// Begins the step with this number, of a sequence.
-    pub(super) fn launch_step(
-        &self,
-        number: usize,
-        fault: &Fault,
-        heal: watch::Receiver<bool>,
-    ) -> FaultHandle {
-        let injection = Injection {
-            kind: fault.kind.clone(),
-            plan: self.plan.clone(),
-            at: None,
-            when: fault.when.clone(),
-            length: fault.length.map(|length| length.0),
-            seed: derive_seed(self.seed, &format!("step {number}")),
-        };
-        let planned = self.planned(self.next_id(), &injection, heal, watch::Sender::default());
-        let step = Self { parent: Some(self.id), ..planned };
-        let handle = step.handle();
-        launch(injection, step, Arc::default());
-        handle
-    }
-
     pub(super) fn handle(&self) -> FaultHandle {
         FaultHandle { id: self.id, progress: self.report.subscribe() }
-    }
-
-    /// Works on one node after another, and stops at the first that fails. Of several, each is a step of its own.
-    pub async fn each_node(
-        &self,
-        nodes: &[Node],
-        text: impl Fn(&str) -> String,
-        work: impl AsyncFn(Node) -> Result<Proof>,
-    ) {
-        self.begin(text(&list(nodes)), nodes);
-        if let &[only] = nodes {
-            return self.injected(work(only).await);
-        }
-        let mut evidence = serde_json::Map::new();
-        for &node in nodes {
-            if *self.heal.borrow() {
-                return self.injected(Err(anyhow!("it was ended before the turn of {node}")));
-            }
-            let step = Self { kind: self.kind, parent: Some(self.id), ..self.standing(self.next_id()) };
-            step.begin(text(&node.to_string()), &[node]);
-            let proof = or_unconfirmed(work(node).await);
-            step.injected(Ok(proof.clone()));
-            if !proof.confirmed {
-                return self.injected(Err(anyhow!("it stopped at {node}: {}", proof.note)));
-            }
-            evidence.insert(node.to_string(), proof.evidence.into());
-        }
-        let took = (self.now() - self.since.get()).seconds();
-        self.injected(Ok(
-            Proof::new(true, format!("one after another, in {took:.1} s")).with("nodes", evidence)
-        ));
     }
 
     /// Faults begin in the order in which they were sent, each once the rules before it are in place.
