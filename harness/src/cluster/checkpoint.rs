@@ -17,6 +17,9 @@ const LEFT_ALONE: [&str; 5] = [
     "leases/kube-system/apiserver-",
     "configmaps/chaos/chaos-health-",
 ];
+/// Each apiserver puts its address in these, up to ten seconds after it is ready.
+pub(super) const OWN_ENDPOINTS: [&str; 2] =
+    ["services/endpoints/default/kubernetes", "endpointslices/default/kubernetes"];
 const OF_CONTROLLERS: [&str; 2] =
     ["leases/kube-system/kube-controller-manager", "leases/kube-system/kube-scheduler"];
 /// etcd takes 128 operations in one transaction, and 1.5 MiB.
@@ -39,6 +42,7 @@ impl Cluster {
     fn is_left_alone(&self, key: &str) -> bool {
         let key = key.strip_prefix(REGISTRY).unwrap_or(key);
         LEFT_ALONE.iter().any(|prefix| key.starts_with(prefix))
+            || OWN_ENDPOINTS.contains(&key)
             || (self.run.plan.scenario.cluster.controllers && OF_CONTROLLERS.contains(&key))
     }
 

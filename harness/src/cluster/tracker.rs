@@ -14,7 +14,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::{task::JoinSet, time::sleep};
 
-use super::{Call, Cluster, REGISTRY, Resource, built_in_folder, gateway::KeyChange, name_of};
+use super::{
+    Call, Cluster, REGISTRY, Resource, built_in_folder, checkpoint::OWN_ENDPOINTS, gateway::KeyChange,
+    name_of,
+};
 use crate::history::{ChangeKind, Event, Micros, Objects, Played};
 
 /// What tells of the work and is no part of it, and what the apiservers keep for themselves.
@@ -62,6 +65,10 @@ pub struct Update {
     pub name: String,
     pub before: Value,
     pub after: Value,
+}
+
+fn is_ignored(key: &str) -> bool {
+    IGNORED.iter().any(|prefix| key.starts_with(prefix)) || OWN_ENDPOINTS.contains(&key)
 }
 
 /// As the history has it, such as `Deployment.apps default/web`.
@@ -178,7 +185,7 @@ impl Tracker {
     /// A key's resource, namespace and name. None for one that is not followed.
     async fn locate(&mut self, key: &str) -> Result<Option<(Resource, String, String)>> {
         let key = key.strip_prefix(REGISTRY).unwrap_or(key);
-        if IGNORED.iter().any(|prefix| key.starts_with(prefix)) {
+        if is_ignored(key) {
             return Ok(None);
         }
         let ends: Vec<usize> = key.match_indices('/').map(|(end, _)| end).take(2).collect();
@@ -304,7 +311,13 @@ impl Tracker {
 mod tests {
     use serde_json::json;
 
-    use super::trimmed;
+    use super::{is_ignored, trimmed};
+
+    #[test]
+    fn the_apiservers_own_endpoints_are_ignored_and_no_others() {
+        assert!(is_ignored("endpointslices/default/kubernetes"));
+        assert!(!is_ignored("endpointslices/default/kubernetes-dashboard"));
+    }
 
     #[test]
     fn a_secrets_value_is_hidden_and_an_empty_one_stays_empty() {
