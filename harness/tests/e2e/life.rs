@@ -10,7 +10,8 @@ use crate::{
 const LIFE: &str = r#"
 cluster:
   control_planes: 1
-  liveness: {period: 500ms, timeout: 1s, failures: 4, grace: 100ms}
+  # A joining apiserver has twelve periods to start in, and takes 4 s, or 13 s on a busy host.
+  liveness: {period: 1500ms, timeout: 1s, failures: 4, grace: 100ms}
   apiserver: {args: [--shutdown-watch-termination-grace-period=1s]}
   load_balancer: {preset: hardened}
 load:
@@ -50,7 +51,7 @@ phases:
           - {kill: {node: cp2, process: etcd, signal: USR1, grace: 100ms}, for: 200ms}
     checks: ["informer.relists{load=paged} >= 2", "informer.relists{load=streamed} >= 1"]
   - name: probed
-    for: 7s
+    for: 10s
     faults:
       - {freeze: {node: cp2, process: etcd}, at: 1s}
 checks: ["lost_writes{by=restore} < 100", informer.stale < 100s]
