@@ -1,6 +1,6 @@
 //! Users' own programs, unmodified. The scenarios are in `fixtures/programs`, and `make soak` runs more of them.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ fn fixture(name: &str) -> String {
 
 /// An ordinary user cannot read the repository under root's home, so it gets a copy.
 fn without_root(user: &Unprivileged, args: &[&str]) -> Run {
-    assert!(Command::new("cp").arg("-rT").arg(fixture("")).arg(&user.place.0).status().unwrap().success());
+    user.place.copy_from(fixture(""));
     let _turn = turn();
     let mut command = user.command(&[&["run", "--out", "out"], args].concat());
     Run::read(user.place.clone(), command.env("PATH", "/usr/bin:/bin").output().unwrap().into())

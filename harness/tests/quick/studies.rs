@@ -1,6 +1,6 @@
 //! What sweeps, searches, explorations and shrinking decide, with made-up outcomes in place of runs.
 
-use std::{collections::BTreeSet, process::Command, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use chaos::{
     experiment::study::{
@@ -268,8 +268,7 @@ fn a_sweeps_table_gives_the_phase_with_faults_and_names_a_missing_run() {
 #[test]
 fn a_stored_sweep_of_format_1_opens_and_is_carried_on() {
     let place = Place::new();
-    let stored = repository("harness/tests/fixtures/format-1");
-    assert!(Command::new("cp").arg("-RT").arg(stored).arg(&place.0).status().unwrap().success());
+    place.copy_from(repository("harness/tests/fixtures/format-1"));
     place.chaos(&["report", "sweep"]).exits(0).prints("300ms 1 fail 307 ms 0 0 307 ms 654 ms");
     let ended = place.chaos(&["sweep", "s.yaml", "--vary", "rtt=1ms,300ms", "--out", "sweep"]);
     ended.exits(0).complains("rtt=1ms (done earlier)").complains("rtt=300ms (done earlier)");

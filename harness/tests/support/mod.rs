@@ -51,6 +51,11 @@ impl Place {
         place
     }
 
+    /// All that a folder holds.
+    pub fn copy_from(&self, folder: impl AsRef<Path>) {
+        assert!(Command::new("cp").arg("-RT").arg(folder.as_ref()).arg(&self.0).status().unwrap().success());
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.join(name))
             .unwrap_or_else(|error| panic!("{}/{name}: {error}", self.0.display()))
