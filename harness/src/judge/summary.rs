@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Rises when a release corrects how runs are judged. A summary with a lower number is judged again from its history.
-pub const RULES: u32 = 2;
+pub const RULES: u32 = 3;
 
 pub type Metrics = IndexMap<String, Number>;
 
